@@ -1,0 +1,1 @@
+//! Turns sapwood's job options into tasks, and their results into files.

@@ -1,0 +1,51 @@
+//! The one place that turns values into bytes and back.
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+/// The largest frame that a peer may send.
+pub const FRAME_MAX: usize = 32 << 20;
+/// The largest stored value, such as the item list of a job.
+pub const RECORD_MAX: usize = 2 << 30;
+
+#[derive(Debug, thiserror::Error)]
+pub enum CodecError {
+    #[error("a message of {0} bytes is over the limit of {FRAME_MAX}")]
+    Oversized(usize),
+    #[error("unreadable data: {0}")]
+    Malformed(String),
+}
+
+/// Appends the value to `out`.
+pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
+    bincode::serde::encode_into_std_write(value, out, bincode::config::standard())
+        .expect("our own types encode, and a Vec takes any write");
+}
+
+pub fn encode<T: Serialize + ?Sized>(value: &T) -> Vec<u8> {
+    let mut out = Vec::new();
+    encode_into(value, &mut out);
+    out
+}
+
+/// Reads one frame's value, which must fill the frame.
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    if bytes.len() > FRAME_MAX {
+        return Err(CodecError::Oversized(bytes.len()));
+    }
+    // The limit counts an integer as 8 bytes, however short it was sent.
+    decode_within::<T, { FRAME_MAX * 8 }>(bytes)
+}
+
+/// Reads a stored value, which may be larger than a frame.
+pub fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
+    decode_within::<T, RECORD_MAX>(bytes)
+}
+
+fn decode_within<T: DeserializeOwned, const LIMIT: usize>(bytes: &[u8]) -> Result<T, CodecError> {
+    match bincode::serde::decode_from_slice(bytes, bincode::config::standard().with_limit::<LIMIT>()) {
+        Ok((value, used)) if used == bytes.len() => Ok(value),
+        Ok((_, used)) => Err(CodecError::Malformed(format!("{} bytes left over", bytes.len() - used))),
+        Err(error) => Err(CodecError::Malformed(error.to_string())),
+    }
+}

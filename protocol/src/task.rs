@@ -1,0 +1,162 @@
+//! What a task runs, and what comes back.
+
+use crate::BlobId;
+use serde::{Deserialize, Serialize};
+use std::time::Duration;
+
+/// Content up to this size travels inside messages and is kept in the journal, not as a blob.
+pub const INLINE_MAX: usize = 1024;
+/// The most files that one task may take in, and the most that it may leave.
+pub const FILES_PER_TASK_MAX: usize = 100_000;
+/// The longest relative path, in bytes.
+pub const PATH_MAX: usize = 4000;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Blob {
+    pub id: BlobId,
+    pub size: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Content {
+    Inline(Vec<u8>),
+    Blob(Blob),
+}
+
+impl Default for Content {
+    fn default() -> Self {
+        Content::Inline(Vec::new())
+    }
+}
+
+impl Content {
+    pub fn size(&self) -> u64 {
+        match self {
+            Content::Inline(bytes) => bytes.len() as u64,
+            Content::Blob(blob) => blob.size,
+        }
+    }
+
+    pub fn blob(&self) -> Option<Blob> {
+        match self {
+            Content::Inline(_) => None,
+            Content::Blob(blob) => Some(*blob),
+        }
+    }
+}
+
+/// A file or an empty folder, at a path inside a task's folder.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileEntry {
+    /// From a peer this may be anything: check it with [`is_safe_path`] before use.
+    pub path: String,
+    pub executable: bool,
+    /// `None` is a folder.
+    pub content: Option<Content>,
+}
+
+/// Whether `path` names something inside the folder that it is joined to.
+pub fn is_safe_path(path: &str) -> bool {
+    path.len() <= PATH_MAX
+        && !path.contains('\0')
+        && path.split('/').all(|part| !matches!(part, "" | "." | ".."))
+}
+
+/// An output that a task must leave.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Declared {
+    /// A file or a folder.
+    Path(String),
+    /// At least one match. In `globset` syntax, with `literal_separator` and `backslash_escape` on; text that
+    /// came from an item is escaped. A folder that matches is taken whole.
+    Glob(String),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Mode {
+    /// One process for the task.
+    #[default]
+    Process,
+    /// One line to a process that outlives the task, and one line back.
+    Persistent { line: String },
+    /// For emulation: wait for the node's compute time, then leave this many fresh bytes.
+    Rehearsal { output_bytes: u64 },
+}
+
+/// Everything that a node needs to run one task.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct TaskSpec {
+    pub argv: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub inputs: Vec<FileEntry>,
+    /// With none, and no `cwd`, every new or changed file is an output.
+    pub outputs: Vec<Declared>,
+    /// Run in this folder of the node, and move no files.
+    pub cwd: Option<String>,
+    pub timeout: Option<Duration>,
+    pub mode: Mode,
+}
+
+impl TaskSpec {
+    pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
+        blobs_of(&self.inputs)
+    }
+}
+
+fn blobs_of(files: &[FileEntry]) -> impl Iterator<Item = Blob> + '_ {
+    files.iter().filter_map(|file| file.content.as_ref()?.blob())
+}
+
+/// One copy's place in a wide task.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rank {
+    pub rank: u32,
+    /// The host of each rank, in order. Its length is the width.
+    pub hosts: Vec<String>,
+}
+
+/// How an attempt ended.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum End {
+    Exited(i32),
+    Signalled(i32),
+    TimedOut,
+    /// The task's own fault, such as a missing program or output.
+    Failed(String),
+    /// The node was told to stop it.
+    Stopped,
+    /// The node's fault, such as a full disk. It uses up no retry.
+    NodeFault(String),
+}
+
+impl Default for End {
+    fn default() -> Self {
+        End::Exited(0)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outcome {
+    pub end: End,
+    pub stdout: Content,
+    pub stderr: Content,
+    /// After a failure, whatever the task left of them.
+    pub outputs: Vec<FileEntry>,
+    pub elapsed: Duration,
+    pub cpu: Duration,
+    pub peak_memory: u64,
+}
+
+impl Outcome {
+    pub fn of(end: End) -> Outcome {
+        Outcome { end, ..Outcome::default() }
+    }
+
+    pub fn succeeded(&self) -> bool {
+        self.end == End::Exited(0)
+    }
+
+    pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
+        self.stdout.blob().into_iter().chain(self.stderr.blob()).chain(blobs_of(&self.outputs))
+    }
+}

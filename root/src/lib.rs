@@ -1,0 +1,1 @@
+//! The root of a sapwood pool: jobs, journal and client API.

@@ -1,0 +1,1 @@
+//! Simulates and emulates trees of sapwood nodes.
