@@ -1,1 +1,23 @@
-//! net
+//! Links between the processes of a pool: tickets, mutual TLS over QUIC, and framed streams.
+//!
+//! A [`Listener`] and [`dial`] each end in a [`Peer`] whose ticket and protocol version are checked.
+
+mod address;
+mod authority;
+mod dial;
+mod endpoint;
+mod error;
+mod frame;
+mod listener;
+mod peer;
+mod ticket;
+
+pub use address::{DEFAULT_PORT, advertised, host_name, parse_listen, with_port};
+pub use authority::Authority;
+pub use dial::dial;
+pub use endpoint::LinkSettings;
+pub use error::NetError;
+pub use frame::{BYTES_MAX, FrameReader, FrameWriter, split_frame};
+pub use listener::Listener;
+pub use peer::{Peer, close, refuse};
+pub use ticket::{Role, Ticket, TicketError};

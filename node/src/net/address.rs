@@ -1,0 +1,131 @@
+//! Addresses as users type them, and the ones that this machine has.
+
+use std::ffi::CStr;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
+
+use sapwood_protocol::text::printable;
+
+pub const DEFAULT_PORT: u16 = 7447;
+const ADVERTISED_IPS_MAX: usize = 12;
+/// Every machine with containers has the same addresses on these, so they lead nowhere from outside.
+const PRIVATE_BRIDGES: [&str; 4] = ["docker", "virbr", "podman", "lxcbr"];
+
+/// The host, which may be empty, and the port.
+pub(super) fn split(text: &str) -> Result<(&str, u16), String> {
+    let text = text.trim();
+    let bad = |why: &str| format!("`{}` {why}; write HOST, HOST:PORT or [IPV6]:PORT", printable(text));
+    let (host, port) = if text.parse::<Ipv6Addr>().is_ok() {
+        (text, None)
+    } else if let Some(rest) = text.strip_prefix('[') {
+        match rest.split_once(']') {
+            Some((host, "")) => (host, None),
+            Some((host, port)) if port.starts_with(':') => (host, Some(&port[1..])),
+            _ => return Err(bad("is not an address")),
+        }
+    } else if text.bytes().all(|byte| byte.is_ascii_digit()) {
+        ("", Some(text))
+    } else {
+        text.split_once(':').map_or((text, None), |(host, port)| (host, Some(port)))
+    };
+    if host.len() > 253 || !host.chars().all(|c| c.is_ascii_alphanumeric() || "-._:%".contains(c)) {
+        return Err(bad("is not an address"));
+    }
+    let port = port.map_or(Ok(DEFAULT_PORT), str::parse).map_err(|_| bad("has no port up to 65535"))?;
+    Ok((host, port))
+}
+
+/// An address to dial as `host:port`, with `default` if it names no port.
+pub fn with_port(text: &str, default: u16) -> Result<String, String> {
+    let text = text.trim();
+    let (host, port) = split(text)?;
+    let port = if text == host || text.ends_with(']') { default } else { port };
+    match host {
+        "" => Err(format!("`{text}` names no host")),
+        _ if host.contains(':') => Ok(format!("[{host}]:{port}")),
+        _ => Ok(format!("{host}:{port}")),
+    }
+}
+
+/// Blocks while a name is looked up.
+pub(super) fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
+    let found = (host, port).to_socket_addrs().map_err(|_| format!("the name `{host}` is not known"))?;
+    Ok(found.collect())
+}
+
+/// Takes `7000`, `:7000`, `host`, `host:7000` and `[::]:0`. No host means every interface.
+pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+    match split(text)? {
+        ("", port) => Ok((Ipv4Addr::UNSPECIFIED, port).into()),
+        (host, port) => resolve(host, port)?
+            .into_iter()
+            .min_by_key(SocketAddr::is_ipv6)
+            .ok_or_else(|| format!("the name `{host}` has no address")),
+    }
+}
+
+/// Where others may find a listener that is bound there, the likeliest first.
+pub fn advertised(bound: SocketAddr) -> Vec<String> {
+    if !bound.ip().is_unspecified() {
+        return vec![bound.to_string()];
+    }
+    let mut ips: Vec<IpAddr> = interfaces()
+        .into_iter()
+        .filter(|(name, _)| !PRIVATE_BRIDGES.iter().any(|bridge| name.starts_with(bridge)))
+        .map(|(_, ip)| ip)
+        .filter(|ip| match ip {
+            IpAddr::V4(ip) => !ip.is_loopback(),
+            IpAddr::V6(ip) => bound.is_ipv6() && !ip.is_loopback() && !ip.is_unicast_link_local(),
+        })
+        .collect();
+    ips.sort_by_key(IpAddr::is_ipv6);
+    ips.truncate(ADVERTISED_IPS_MAX);
+    let at_port = |ip| SocketAddr::new(ip, bound.port()).to_string();
+    let mut addresses: Vec<String> = ips.into_iter().map(at_port).collect();
+    addresses.extend(with_port(&host_name(), bound.port()));
+    addresses.push(at_port(Ipv4Addr::LOCALHOST.into()));
+    addresses
+}
+
+pub fn host_name() -> String {
+    let mut name = [0u8; 256];
+    // SAFETY: the call writes at most the length given, which leaves the last byte zero.
+    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
+    match CStr::from_bytes_until_nul(&name) {
+        Ok(name) if !name.is_empty() => name.to_string_lossy().into_owned(),
+        _ => "localhost".to_owned(),
+    }
+}
+
+pub(super) fn is_this_machine(ip: IpAddr) -> bool {
+    ip.is_loopback() || interfaces().iter().any(|(_, own)| *own == ip)
+}
+
+/// The name and address of each interface that is up.
+fn interfaces() -> Vec<(String, IpAddr)> {
+    let mut found = Vec::new();
+    let mut first = std::ptr::null_mut();
+    // SAFETY: the list is valid until it is freed, and each address has the type that its family names.
+    unsafe {
+        if libc::getifaddrs(&mut first) != 0 {
+            return found;
+        }
+        for entry in std::iter::successors(first.as_ref(), |entry| entry.ifa_next.as_ref()) {
+            let address = entry.ifa_addr;
+            if address.is_null() || entry.ifa_flags & libc::IFF_UP as u32 == 0 {
+                continue;
+            }
+            let ip: IpAddr = match i32::from((*address).sa_family) {
+                libc::AF_INET => {
+                    address.cast::<libc::sockaddr_in>().read_unaligned().sin_addr.s_addr.to_ne_bytes().into()
+                }
+                libc::AF_INET6 => {
+                    address.cast::<libc::sockaddr_in6>().read_unaligned().sin6_addr.s6_addr.into()
+                }
+                _ => continue,
+            };
+            found.push((CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned(), ip));
+        }
+        libc::freeifaddrs(first);
+    }
+    found
+}

@@ -1,0 +1,264 @@
+//! Sockets, and the settings of QUIC and TLS.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
+use std::sync::Arc;
+use std::time::Duration;
+
+use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
+use quinn::crypto::{CryptoError, HmacKey};
+use quinn::{ConnectionId, ConnectionIdGenerator, Endpoint, EndpointConfig, TransportConfig};
+use rustls::RootCertStore;
+use rustls::crypto::CryptoProvider;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer};
+use rustls::server::WebPkiClientVerifier;
+use socket2::{Domain, Socket, Type};
+
+use super::{NetError, Ticket};
+
+const SOCKET_BUFFER: usize = 4 << 20;
+/// Fills 1 Gbit/s over a round trip of 130 ms.
+const STREAM_WINDOW: u32 = 16 << 20;
+/// Leaves room for control messages beside two streams that nobody reads.
+const CONNECTION_WINDOW: u32 = 3 * STREAM_WINDOW;
+/// The application paces itself, and slow start would distort what it measures.
+const INITIAL_WINDOW: u64 = 256 << 10;
+/// Of each direction, besides the first.
+const STREAMS_MAX: u32 = 64;
+const ALPN: &[u8] = b"sapwood";
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct LinkSettings {
+    /// A peer that does not answer for this long is lost. The shorter of the two sides' values holds.
+    pub silence: Duration,
+}
+
+impl Default for LinkSettings {
+    fn default() -> Self {
+        LinkSettings { silence: Duration::from_secs(12) }
+    }
+}
+
+fn transport(settings: LinkSettings) -> Arc<TransportConfig> {
+    let silence = settings.silence.max(Duration::from_millis(50));
+    let mut congestion = quinn::congestion::CubicConfig::default();
+    congestion.initial_window(INITIAL_WINDOW);
+    let mut config = TransportConfig::default();
+    config
+        .max_idle_timeout(silence.try_into().ok())
+        // The timeout runs from the first unanswered ping, so a loss is seen within 1.2 × silence.
+        .keep_alive_interval(Some(silence / 5))
+        .initial_rtt(Duration::from_millis(100))
+        .stream_receive_window(STREAM_WINDOW.into())
+        .receive_window(CONNECTION_WINDOW.into())
+        .send_window(STREAM_WINDOW.into())
+        .max_concurrent_bidi_streams((STREAMS_MAX + 1).into())
+        .max_concurrent_uni_streams(STREAMS_MAX.into())
+        .datagram_receive_buffer_size(None)
+        // quinn falls back to plain sends when segmented ones fail. This is for drivers that drop them silently.
+        .enable_segmentation_offload(std::env::var_os("SAPWOOD_NO_GSO").is_none())
+        .congestion_controller_factory(Arc::new(congestion));
+    Arc::new(config)
+}
+
+struct Credentials {
+    provider: Arc<CryptoProvider>,
+    roots: Arc<RootCertStore>,
+    chain: Vec<CertificateDer<'static>>,
+    key: PrivateKeyDer<'static>,
+}
+
+fn unusable(error: impl std::fmt::Display) -> NetError {
+    NetError::Refused(format!("the ticket cannot be used: {error}"))
+}
+
+fn credentials(ticket: &Ticket) -> Result<Credentials, NetError> {
+    let contents = ticket.contents.clone();
+    let mut roots = RootCertStore::empty();
+    roots.add(contents.authority.into()).map_err(unusable)?;
+    // Deprecated for its lack of post-quantum key exchange, which docs/trust.md states.
+    #[allow(deprecated)]
+    let provider = Arc::new(rustls::crypto::ring::default_provider());
+    Ok(Credentials {
+        provider,
+        roots: Arc::new(roots),
+        chain: vec![contents.certificate.into()],
+        key: PrivateKeyDer::Pkcs8(contents.key.into()),
+    })
+}
+
+pub(super) fn client_config(
+    ticket: &Ticket,
+    settings: LinkSettings,
+) -> Result<quinn::ClientConfig, NetError> {
+    let Credentials { provider, roots, chain, key } = credentials(ticket)?;
+    let mut tls = rustls::ClientConfig::builder_with_provider(provider)
+        .with_protocol_versions(&[&rustls::version::TLS13])
+        .and_then(|builder| builder.with_root_certificates(roots).with_client_auth_cert(chain, key))
+        .map_err(unusable)?;
+    tls.alpn_protocols = vec![ALPN.to_vec()];
+    tls.resumption = rustls::client::Resumption::disabled();
+    let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(unusable)?));
+    config.transport_config(transport(settings));
+    Ok(config)
+}
+
+fn server_config(ticket: &Ticket, settings: LinkSettings) -> Result<quinn::ServerConfig, NetError> {
+    let Credentials { provider, roots, chain, key } = credentials(ticket)?;
+    let verifier =
+        WebPkiClientVerifier::builder_with_provider(roots, provider.clone()).build().map_err(unusable)?;
+    let mut tls = rustls::ServerConfig::builder_with_provider(provider)
+        .with_protocol_versions(&[&rustls::version::TLS13])
+        .and_then(|builder| builder.with_client_cert_verifier(verifier).with_single_cert(chain, key))
+        .map_err(unusable)?;
+    tls.alpn_protocols = vec![ALPN.to_vec()];
+    tls.send_tls13_tickets = 0;
+    let mut config =
+        quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).map_err(unusable)?));
+    config.transport_config(transport(settings)).max_incoming(4096).incoming_buffer_size_total(4 << 20);
+    Ok(config)
+}
+
+/// A wildcard of either family takes both, or IPv4 alone on a machine without IPv6.
+fn bind(address: SocketAddr) -> std::io::Result<UdpSocket> {
+    let bind_to = |address: SocketAddr| {
+        let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
+        if address.is_ipv6() {
+            socket.set_only_v6(false)?;
+        }
+        // Smaller buffers cost only speed.
+        let _ = socket.set_recv_buffer_size(SOCKET_BUFFER);
+        let _ = socket.set_send_buffer_size(SOCKET_BUFFER);
+        socket.bind(&address.into())?;
+        Ok(socket.into())
+    };
+    if !address.ip().is_unspecified() {
+        return bind_to(address);
+    }
+    bind_to((Ipv6Addr::UNSPECIFIED, address.port()).into()).or_else(|error: std::io::Error| {
+        match error.kind() {
+            std::io::ErrorKind::AddrInUse => Err(error),
+            _ => bind_to((Ipv4Addr::UNSPECIFIED, address.port()).into()),
+        }
+    })
+}
+
+fn open(
+    address: SocketAddr,
+    config: EndpointConfig,
+    server: Option<quinn::ServerConfig>,
+) -> Result<Endpoint, NetError> {
+    bind(address)
+        .and_then(|socket| Endpoint::new(config, server, socket, Arc::new(quinn::TokioRuntime)))
+        .map_err(|error| NetError::Bind { address, kind: error.kind(), cause: error.to_string() })
+}
+
+pub(super) fn dialling() -> Result<Endpoint, NetError> {
+    open((Ipv4Addr::UNSPECIFIED, 0).into(), EndpointConfig::default(), None)
+}
+
+/// After a restart with the same ticket, it answers packets of old connections with a reset.
+pub(super) fn listening(
+    address: SocketAddr,
+    ticket: &Ticket,
+    settings: LinkSettings,
+) -> Result<Endpoint, NetError> {
+    let key = blake3::derive_key("sapwood stateless reset", &ticket.contents.key);
+    let mut config = EndpointConfig::new(Arc::new(ResetKey(key)));
+    // Hundreds of children may need their reset at once.
+    config.min_reset_interval(Duration::ZERO).cid_generator(|| Box::new(RandomIds));
+    open(address, config, Some(server_config(ticket, settings)?))
+}
+
+/// quinn's default ids are signed with a key that dies with the process, and others get no reset.
+struct RandomIds;
+
+impl ConnectionIdGenerator for RandomIds {
+    fn generate_cid(&mut self) -> ConnectionId {
+        ConnectionId::new(&rand::random::<[u8; 8]>())
+    }
+
+    fn cid_len(&self) -> usize {
+        8
+    }
+
+    fn cid_lifetime(&self) -> Option<Duration> {
+        None
+    }
+}
+
+struct ResetKey([u8; 32]);
+
+impl HmacKey for ResetKey {
+    fn sign(&self, data: &[u8], signature: &mut [u8]) {
+        blake3::Hasher::new_keyed(&self.0).update(data).finalize_xof().fill(signature);
+    }
+
+    fn signature_len(&self) -> usize {
+        blake3::OUT_LEN
+    }
+
+    fn verify(&self, data: &[u8], signature: &[u8]) -> Result<(), CryptoError> {
+        if blake3::keyed_hash(&self.0, data) == *signature { Ok(()) } else { Err(CryptoError) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::net::{Authority, FrameReader, FrameWriter, Listener, Role, dial};
+
+    fn root_ticket() -> Ticket {
+        Authority::open(tempfile::tempdir().unwrap().path()).unwrap().issue(Role::Root, vec![], None).unwrap()
+    }
+
+    fn listen(ticket: &Ticket) -> Listener {
+        Listener::bind((Ipv4Addr::LOCALHOST, 0).into(), ticket, LinkSettings::default()).unwrap()
+    }
+
+    #[tokio::test]
+    async fn the_listener_checks_the_caller_too() {
+        let (ours, mut foreign) = (root_ticket(), root_ticket());
+        foreign.contents.authority.clone_from(&ours.contents.authority);
+        let listener = listen(&ours);
+        let address = [listener.local_addr().to_string()];
+        let dialled =
+            dial(&address, &foreign, &[Role::Root], LinkSettings::default(), Duration::from_secs(30));
+        assert!(dialled.await.unwrap_err().is_final());
+    }
+
+    #[cfg(target_os = "linux")]
+    #[tokio::test]
+    async fn a_transfer_finishes_where_segmented_sends_fail() {
+        use std::os::fd::AsRawFd;
+
+        let socket = bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        // Linux rejects every segmented send on a socket without checksums.
+        let on: libc::c_int = 1;
+        // SAFETY: the pointer and the length describe `on`.
+        let set = unsafe {
+            libc::setsockopt(
+                socket.as_raw_fd(),
+                libc::SOL_SOCKET,
+                libc::SO_NO_CHECK,
+                (&raw const on).cast(),
+                4,
+            )
+        };
+        assert_eq!(set, 0);
+        let endpoint =
+            Endpoint::new(EndpointConfig::default(), None, socket, Arc::new(quinn::TokioRuntime)).unwrap();
+        let ticket = root_ticket();
+        let mut listener = listen(&ticket);
+        let config = client_config(&ticket, LinkSettings::default()).unwrap();
+        let connection =
+            endpoint.connect_with(config, listener.local_addr(), "sapwood").unwrap().await.unwrap();
+        let near = crate::net::Peer::greet(connection, ticket.claims, sapwood_protocol::PROTOCOL_VERSION)
+            .await
+            .unwrap();
+        let mut writer = FrameWriter::new(near.connection.open_uni().await.unwrap());
+        writer.send_with_bytes(&(), vec![7; 1 << 20].into()).await.unwrap();
+        let far = listener.accept().await.unwrap();
+        let mut reader = FrameReader::new(far.connection.accept_uni().await.unwrap());
+        assert!(reader.next_with_bytes::<()>().await.unwrap().1 == vec![7; 1 << 20]);
+    }
+}

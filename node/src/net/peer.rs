@@ -1,0 +1,142 @@
+//! A connection whose other end is known: the greeting that opens it, and the ways to end it.
+
+use std::time::{Duration, SystemTime};
+
+use quinn::{Connection, ReadExactError, RecvStream, SendStream};
+use rustls::pki_types::CertificateDer;
+use sapwood_protocol::units::show_seconds;
+
+use super::error::{CLOSED, REFUSED};
+use super::ticket::Claims;
+use super::{FrameReader, FrameWriter, NetError, Role};
+
+/// Each side first sends this and its version as a little-endian `u32`. No version may change that.
+const GREETING: &[u8; 8] = b"sapwood\n";
+/// How long a close may wait for its packet to leave.
+pub(super) const CLOSE_WAIT: Duration = Duration::from_millis(20);
+
+/// The fields may be moved apart: the socket lives as long as the connection or one of its streams.
+#[derive(Debug)]
+pub struct Peer {
+    pub connection: Connection,
+    pub role: Role,
+    /// The id of the peer's ticket.
+    pub ticket: u64,
+    pub expires: Option<SystemTime>,
+    pub reader: FrameReader,
+    pub writer: FrameWriter,
+}
+
+impl Peer {
+    /// See [`close`].
+    pub async fn close(self) {
+        close(&self.connection).await;
+    }
+
+    fn new(connection: Connection, claims: Claims, send: SendStream, receive: RecvStream) -> Peer {
+        let Claims { role, id, expires } = claims;
+        Peer {
+            connection,
+            role,
+            ticket: id,
+            expires,
+            reader: FrameReader::new(receive),
+            writer: FrameWriter::new(send),
+        }
+    }
+
+    /// The dialling side's half of the greeting.
+    pub(super) async fn greet(
+        connection: Connection,
+        claims: Claims,
+        version: u32,
+    ) -> Result<Peer, NetError> {
+        let (mut send, mut receive) = connection.open_bi().await?;
+        write_version(&mut send, version).await?;
+        let theirs = read_version(&mut receive).await?;
+        same_version(version, theirs).inspect_err(|error| refuse_for(&connection, error))?;
+        Ok(Peer::new(connection, claims, send, receive))
+    }
+
+    /// The listening side's half.
+    pub(super) async fn answer(connection: Connection, version: u32) -> Result<Peer, NetError> {
+        let (mut send, mut receive) = connection.accept_bi().await?;
+        let checked = read_version(&mut receive).await.and_then(|theirs| {
+            same_version(theirs, version)?;
+            let claims = claims_of(&connection)?;
+            match overdue(claims) {
+                Some(time) => Err(NetError::Refused(format!(
+                    "the ticket expired {} ago; make another with `sapwood ticket`",
+                    show_seconds(time.as_secs_f64())
+                ))),
+                None => Ok(claims),
+            }
+        });
+        let claims = checked.inspect_err(|error| refuse_for(&connection, error))?;
+        write_version(&mut send, version).await?;
+        Ok(Peer::new(connection, claims, send, receive))
+    }
+}
+
+/// Closes so that the other side's reads and writes give [`NetError::Refused`] with this reason.
+pub fn refuse(connection: &Connection, reason: &str) {
+    connection.close(REFUSED, reason.as_bytes());
+}
+
+/// Closes, and returns once the packet that says so has left, so that the process may exit.
+/// Data still on its way is dropped; [`FrameWriter::finish`] waits for it.
+pub async fn close(connection: &Connection) {
+    let sent = || connection.stats().udp_tx.datagrams;
+    let (before, was_open) = (sent(), connection.close_reason().is_none());
+    if was_open {
+        connection.close(CLOSED, b"");
+    }
+    let deadline = tokio::time::Instant::now() + CLOSE_WAIT;
+    tokio::task::yield_now().await;
+    while was_open && sent() == before && tokio::time::Instant::now() < deadline {
+        tokio::time::sleep(Duration::from_millis(1)).await;
+    }
+}
+
+fn refuse_for(connection: &Connection, error: &NetError) {
+    if let NetError::Refused(reason) = error {
+        refuse(connection, reason);
+    }
+}
+
+pub(super) fn claims_of(connection: &Connection) -> Result<Claims, NetError> {
+    let chain = connection.peer_identity().and_then(|any| any.downcast::<Vec<CertificateDer>>().ok());
+    chain
+        .and_then(|chain| Claims::of(chain.first()?))
+        .ok_or(NetError::Refused("the ticket names no role".into()))
+}
+
+/// How long ago the ticket expired, by this machine's clock.
+pub(super) fn overdue(claims: Claims) -> Option<Duration> {
+    claims.expires?.elapsed().ok()
+}
+
+fn same_version(dialler: u32, listener: u32) -> Result<(), NetError> {
+    if dialler == listener {
+        return Ok(());
+    }
+    Err(NetError::Refused(format!(
+        "the joining side speaks protocol version {dialler} and the pool speaks version {listener}; \
+         install the same sapwood on both"
+    )))
+}
+
+async fn write_version(send: &mut SendStream, version: u32) -> Result<(), NetError> {
+    Ok(send.write_all(&[&GREETING[..], &version.to_le_bytes()].concat()).await?)
+}
+
+async fn read_version(receive: &mut RecvStream) -> Result<u32, NetError> {
+    let mut bytes = [0; GREETING.len() + 4];
+    match (receive.read_exact(&mut bytes).await, bytes) {
+        (Err(ReadExactError::ReadError(error)), _) => Err(error.into()),
+        (Ok(()), [greeting @ .., a, b, c, d]) if greeting == *GREETING => {
+            Ok(u32::from_le_bytes([a, b, c, d]))
+        }
+        _ => Err(NetError::Refused("the connection did not start with sapwood's greeting".into())),
+    }
+}
