@@ -1,0 +1,183 @@
+//! The chunks on their way along one lane: how many may be, and how long each took.
+//!
+//! Times are seconds on the parent's clock.
+
+use super::gauge::Gauge;
+use crate::Time;
+use std::collections::VecDeque;
+
+/// A chunk cannot be called back, so its length is how late an interruption can be.
+pub(super) const CHUNK_S: f64 = 0.003;
+/// What fits in one packet with its headers.
+const CHUNK_BYTES_MIN: f64 = 1100.0;
+/// The largest chunk that [`super::Port::allowance`] grants.
+pub const CHUNK_BYTES_MAX: u64 = 256 << 10;
+const CHUNKS_QUEUED: f64 = 2.0;
+const FLIGHT_CHUNKS_MAX: usize = 1024;
+const FLIGHT_BYTES_MAX: f64 = 64e6;
+const UNMEASURED_BYTES_PER_S: f64 = 1e6;
+/// Sending a little faster than the measured rate is how a higher one is found.
+const PACING_GAIN: f64 = 1.25;
+const WINDOW_GAIN: f64 = 1.5;
+const BATCH_S: f64 = 0.02;
+/// A chunk this late no longer holds the port: the child may be frozen.
+const STALL_S: f64 = 0.1;
+/// Beyond this latency, a full window means that the port is idle rather than busy.
+const FAR_S: f64 = 0.02;
+
+#[derive(Clone, Copy, Debug)]
+struct Chunk {
+    bytes: u64,
+    sent: f64,
+    /// When it should be through the port.
+    due: f64,
+    /// Nothing was queued before it, so its delay is latency.
+    leads: bool,
+    alone: bool,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Pipe {
+    pub wanted: bool,
+    pub mid_transfer: bool,
+    pub gauge: Gauge,
+    /// When the gauge was last borne out.
+    pub checked: Option<f64>,
+    pub least_rtt: f64,
+    /// What a confirmation usually takes beyond the least round trip: busy hosts, radio links.
+    jitter: f64,
+    flight: VecDeque<Chunk>,
+    flight_bytes: u64,
+    confirmed_bytes: u64,
+    last_arrival: Option<Time>,
+}
+
+impl Pipe {
+    pub fn rate(&self) -> f64 {
+        self.gauge.rate().unwrap_or(UNMEASURED_BYTES_PER_S)
+    }
+
+    pub fn latency(&self) -> f64 {
+        self.least_rtt + self.jitter
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.flight.is_empty()
+    }
+
+    /// The rate to send at, if the lane can expect no more than `share`. A first burst through a token
+    /// bucket looks like a fast link, so the rate may only grow with the bytes that bear it out.
+    fn pace(&self, share: f64) -> f64 {
+        let proven = UNMEASURED_BYTES_PER_S + self.confirmed_bytes as f64 / (CHUNKS_QUEUED * CHUNK_S);
+        self.rate().min(share).min(proven)
+    }
+
+    pub fn chunk_bytes(&self, share: f64) -> f64 {
+        (self.pace(share) * CHUNK_S).clamp(CHUNK_BYTES_MIN, CHUNK_BYTES_MAX as f64)
+    }
+
+    pub fn is_full(&self, share: f64) -> bool {
+        let queued = (self.pace(share) * CHUNK_S).max(CHUNK_BYTES_MIN) * CHUNKS_QUEUED;
+        let window = self.pace(share) * self.latency() * WINDOW_GAIN + queued;
+        self.flight.len() >= FLIGHT_CHUNKS_MAX
+            || self.flight_bytes as f64 + CHUNK_BYTES_MIN / 2.0 > window.min(FLIGHT_BYTES_MAX)
+    }
+
+    /// When the next chunk may follow, if the window has room.
+    pub fn next_send(&self) -> f64 {
+        let lead = CHUNKS_QUEUED * CHUNK_S.max(CHUNK_BYTES_MIN / self.rate());
+        self.flight.back().map_or(0.0, |last| last.due - lead)
+    }
+
+    pub fn stalls_at(&self) -> Option<f64> {
+        self.flight.front().map(|first| first.due + 2.0 * self.latency() + STALL_S)
+    }
+
+    pub fn is_stalled(&self, now: f64) -> bool {
+        self.stalls_at().is_some_and(|at| now >= at)
+    }
+
+    /// Whether it only waits for confirmations, so that the port is free for another lane.
+    pub fn is_waiting(&self, now: f64) -> bool {
+        self.is_stalled(now) || (self.latency() > FAR_S && self.is_full(f64::INFINITY))
+    }
+
+    fn is_overdue(&self, now: f64) -> bool {
+        self.flight.front().is_some_and(|first| now > first.due + self.latency() + CHUNK_S)
+    }
+
+    /// Seconds of the port that the chunks in flight still need.
+    pub fn backlog(&self, now: f64) -> f64 {
+        match self.flight.back() {
+            Some(_) if self.is_stalled(now) => 0.0,
+            Some(_) if self.is_overdue(now) && self.latency() <= FAR_S => {
+                self.flight_bytes as f64 / self.rate()
+            }
+            Some(last) => (last.due - now).max(0.0),
+            None => 0.0,
+        }
+    }
+
+    /// Whether its chunks may still be in the port, where they would spoil another lane's timings.
+    pub fn is_in_port(&self, now: f64) -> bool {
+        self.clears_at().is_some_and(|at| now < at)
+    }
+
+    pub fn clears_at(&self) -> Option<f64> {
+        match self.latency() > FAR_S {
+            true => self.flight.back().map(|last| last.due + CHUNK_S),
+            false => self.stalls_at(),
+        }
+    }
+
+    /// Another lane has entered the port.
+    pub fn disturb(&mut self, now: f64) {
+        let gone = if self.latency() > FAR_S { now - CHUNK_S } else { f64::MIN };
+        self.flight
+            .iter_mut()
+            .rev()
+            .take_while(|chunk| chunk.due > gone)
+            .for_each(|chunk| chunk.alone = false);
+    }
+
+    fn expected_s(&self, bytes: u64) -> f64 {
+        bytes as f64 / (self.rate() * PACING_GAIN)
+    }
+
+    pub fn send(&mut self, now: f64, bytes: u64, alone: bool) {
+        let start = self.flight.back().map_or(now, |last| last.due.max(now));
+        let due = start + self.expected_s(bytes);
+        self.flight.push_back(Chunk { bytes, sent: now, due, leads: self.flight.is_empty(), alone });
+        self.flight_bytes += bytes;
+    }
+
+    /// Returns the size of the oldest chunk, which is the one confirmed.
+    pub fn confirm(&mut self, now: f64, arrived: Time) -> Option<u64> {
+        let chunk = self.flight.pop_front()?;
+        self.flight_bytes -= chunk.bytes;
+        self.confirmed_bytes += chunk.bytes;
+        let round_trip = now - chunk.sent;
+        self.least_rtt = self.least_rtt.min(round_trip);
+        // The link worked on it since it was sent or since the one before arrived, whichever is later.
+        let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
+        let took = gap.min(round_trip - self.least_rtt).max(chunk.bytes as f64 * 1e-10);
+        if self.gauge.add(chunk.bytes, took, chunk.alone, BATCH_S.max(self.least_rtt)) {
+            self.checked = Some(now);
+        }
+        if chunk.leads {
+            let extra = round_trip - self.least_rtt - chunk.bytes as f64 / self.rate();
+            let extra = extra.clamp(0.0, STALL_S);
+            // In company the delay may be the other lanes' doing.
+            if chunk.alone || extra < self.jitter || self.checked.is_none() {
+                self.jitter += (extra - self.jitter) * 0.2;
+            }
+        }
+        let seconds_per_byte = self.expected_s(1);
+        let mut free = now - self.latency();
+        for later in &mut self.flight {
+            free = free.max(later.sent) + later.bytes as f64 * seconds_per_byte;
+            later.due = free;
+        }
+        Some(chunk.bytes)
+    }
+}

@@ -1,0 +1,124 @@
+//! Finds out whether a parent's links take turns on one port or work side by side.
+//!
+//! A chunk's *work* is the time that it takes with the port to itself. One port does at most a second of work
+//! each second, however many lanes are open. Links side by side do more.
+
+use super::Direction;
+
+const WINDOW_S: f64 = 0.1;
+const RETRY_S: (f64, f64) = (0.25, 16.0);
+/// The work that each lane beyond the first must add, to open the port and to keep it open.
+const GAIN_TO_OPEN: f64 = 0.3;
+const GAIN_TO_STAY: f64 = 0.15;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq)]
+enum Verdict {
+    #[default]
+    OnePort,
+    OnTrial,
+    SideBySide {
+        doubted: bool,
+    },
+}
+
+/// Sums over the time in which several lanes had chunks in flight.
+#[derive(Debug, Default)]
+struct Window {
+    seconds: f64,
+    lane_seconds: f64,
+    work: f64,
+    bytes: [f64; 2],
+    /// Some lane's rate was in doubt, and with it the work.
+    unsure: bool,
+    latency: f64,
+}
+
+#[derive(Debug, Default)]
+pub(super) struct Sharing {
+    verdict: Verdict,
+    window: Window,
+    counted_to: f64,
+    next_trial: f64,
+    retry_s: f64,
+    /// Bytes a second over all links, for each direction.
+    total: [f64; 2],
+}
+
+impl Sharing {
+    pub fn is_open(&self) -> bool {
+        self.verdict != Verdict::OnePort
+    }
+
+    pub fn is_side_by_side(&self) -> bool {
+        matches!(self.verdict, Verdict::SideBySide { .. })
+    }
+
+    pub fn total(&self, direction: Direction) -> f64 {
+        self.total[direction as usize]
+    }
+
+    pub fn try_if_due(&mut self, now: f64) {
+        if self.verdict == Verdict::OnePort && now >= self.next_trial {
+            self.verdict = Verdict::OnTrial;
+            self.window = Window::default();
+        }
+    }
+
+    /// To be called before the number of lanes with chunks in flight changes, and before `confirm`.
+    pub fn advance(&mut self, now: f64, lanes: usize) {
+        if self.is_open() && lanes > 1 {
+            self.window.seconds += now - self.counted_to;
+            self.window.lane_seconds += (now - self.counted_to) * lanes as f64;
+        }
+        self.counted_to = now;
+    }
+
+    /// A chunk was confirmed while another lane had some in flight.
+    pub fn confirm(&mut self, direction: Direction, bytes: u64, rate: f64, sure: bool, latency: f64) {
+        if !self.is_open() {
+            return;
+        }
+        let window = &mut self.window;
+        window.work += bytes as f64 / rate;
+        window.bytes[direction as usize] += bytes as f64;
+        window.unsure |= !sure;
+        window.latency = window.latency.max(latency);
+        if window.seconds >= WINDOW_S.max(4.0 * window.latency) {
+            self.judge();
+        }
+    }
+
+    fn judge(&mut self) {
+        let window = std::mem::take(&mut self.window);
+        let lanes = window.lane_seconds / window.seconds;
+        let work = window.work / window.seconds;
+        let gain = (work - 1.0) / (lanes - 1.0);
+        let needed = if window.unsure { 2.0 * GAIN_TO_OPEN } else { GAIN_TO_OPEN };
+        self.verdict = match self.verdict {
+            Verdict::OnTrial if gain > needed => Verdict::SideBySide { doubted: true },
+            Verdict::SideBySide { .. } if gain > GAIN_TO_STAY => Verdict::SideBySide { doubted: false },
+            Verdict::SideBySide { doubted: false } => {
+                self.retry_s = 0.0;
+                Verdict::SideBySide { doubted: true }
+            }
+            _ => {
+                self.retry_s = (self.retry_s * 2.0).clamp(RETRY_S.0, RETRY_S.1);
+                self.next_trial = self.counted_to + self.retry_s;
+                Verdict::OnePort
+            }
+        };
+        let crowded = work < 0.8 * lanes;
+        for (total, bytes) in self.total.iter_mut().zip(window.bytes) {
+            let seen = bytes / window.seconds;
+            // A lower total says something about the uplink only if the lanes held each other up.
+            *total += (seen - *total)
+                * if seen > *total {
+                    0.5
+                } else if crowded {
+                    0.02
+                } else {
+                    0.0
+                };
+        }
+    }
+}
