@@ -5,7 +5,10 @@
 
 pub mod bound;
 pub mod codec;
+mod dispatch;
 mod ids;
+mod message;
+pub mod node;
 pub mod port;
 mod slots;
 mod task;
@@ -14,7 +17,9 @@ mod time;
 mod tuning;
 pub mod units;
 
+pub use dispatch::*;
 pub use ids::*;
+pub use message::*;
 pub use slots::*;
 pub use task::*;
 pub use time::*;

@@ -1,0 +1,137 @@
+//! What the tree knows of tasks and nodes in order to match them.
+
+use crate::{AttemptId, KindId, NodeId, Outcome, Rank, Slots, TaskSpec};
+use serde::{Deserialize, Serialize};
+use std::cmp::Reverse;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What a task needs and where it may run. Nodes buffer and request each kind apart.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Kind {
+    pub needs: Slots,
+    /// Names, sites or tags. Empty means anywhere.
+    pub on: Vec<String>,
+    /// A folder that the node must have.
+    pub cwd: Option<String>,
+    /// The time that the node must have left.
+    pub lasts: Option<Duration>,
+    pub avoid: Vec<NodeId>,
+}
+
+/// How freely a kind's tasks are handed down.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Supply {
+    /// Every request is served.
+    #[default]
+    Plenty,
+    /// The root is running out: idle slots come first, and take tasks that wait elsewhere.
+    Scarce,
+    /// Only idle slots are served, so that the root chooses each task at the last moment.
+    OnDemand,
+}
+
+/// Where a task stands among those buffered with it. The least goes first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Priority {
+    /// Higher goes first.
+    pub level: i64,
+    /// The slot time that its job had used when it was handed out. Lower goes first.
+    pub turn: u64,
+}
+
+impl Priority {
+    pub fn key(self) -> (Reverse<i64>, u64) {
+        (Reverse(self.level), self.turn)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Task {
+    pub id: AttemptId,
+    /// Which try this is, from 1.
+    pub attempt: u32,
+    pub kind: KindId,
+    pub priority: Priority,
+    pub estimate: Option<Duration>,
+    /// A placed task goes to this node, and uses no request.
+    pub route: Option<NodeId>,
+    /// A copy of a wide task waits until this hold is told to go.
+    pub gang: Option<(HoldId, Rank)>,
+    pub spec: Arc<TaskSpec>,
+}
+
+pub type HoldId = u64;
+
+/// The root's claim on some of a node's slots.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Hold {
+    pub id: HoldId,
+    pub slots: Slots,
+    /// Until then, the slots may still start tasks that will end in time.
+    pub due_in: Duration,
+    /// The hold lapses unless it is sent again within this time.
+    pub lease: Duration,
+    /// `Some(n)`: lock the slots as soon as they are free, and grant the hold once `n` copies are ready here.
+    /// `None` is a mere reservation.
+    pub ranks: Option<u32>,
+}
+
+/// One run of a node's process.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Worker {
+    pub node: NodeId,
+    /// Rises with each start. Whatever an earlier incarnation ran is dead.
+    pub incarnation: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finished {
+    pub id: AttemptId,
+    pub worker: Worker,
+    pub outcome: Outcome,
+}
+
+/// A node as it describes itself.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Member {
+    pub worker: Worker,
+    pub parent: Option<NodeId>,
+    pub name: String,
+    pub host: String,
+    /// Its own, or else its parent's.
+    pub site: Option<String>,
+    pub tags: Vec<String>,
+    pub slots: Slots,
+    /// The ticket that it joined with.
+    pub ticket: u64,
+    /// How its link is carried, if not by plain UDP.
+    pub via: Option<String>,
+    /// Counted from when this was sent.
+    pub ends_in: Option<Duration>,
+    pub draining: bool,
+    /// Why it takes no tasks for now.
+    pub trouble: Option<String>,
+}
+
+impl Member {
+    pub fn id(&self) -> NodeId {
+        self.worker.node
+    }
+
+    pub fn answers_to(&self, labels: &[String]) -> bool {
+        let is_mine = |label: &String| {
+            *label == self.name || self.site.as_ref() == Some(label) || self.tags.contains(label)
+        };
+        labels.is_empty() || labels.iter().any(is_mine)
+    }
+
+    /// Whether it takes tasks of this kind, leaving aside its folders and its time.
+    pub fn accepts(&self, kind: &Kind) -> bool {
+        !self.draining
+            && self.trouble.is_none()
+            && self.slots.fits(&kind.needs)
+            && self.answers_to(&kind.on)
+            && !kind.avoid.contains(&self.id())
+    }
+}
