@@ -1,1 +1,164 @@
-//! store
+//! Files named by their hash.
+//!
+//! A blob lives at `blobs/<hash>-<size>`. Its last bytes are written only once the hash is right, so a file
+//! of full length is whole and a shorter one is partial, whenever the process dies. No file stays open
+//! between calls.
+
+pub(crate) mod disk;
+mod error;
+mod read;
+mod write;
+
+pub use error::StoreError;
+
+use rustc_hash::FxHashMap;
+use sapwood_protocol::{Blob, BlobId};
+use std::fs;
+use std::io::ErrorKind;
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::SystemTime;
+
+const FORMAT: &str = "sapwood store 1";
+
+#[derive(Clone)]
+pub struct Store(Arc<Inner>);
+
+struct Inner {
+    blobs: PathBuf,
+    staging: PathBuf,
+    staged: AtomicU64,
+    /// Never held during I/O.
+    index: Mutex<FxHashMap<BlobId, Entry>>,
+    /// Held while a blob's file changes; chosen by the hash's first byte.
+    turns: [Mutex<()>; 256],
+}
+
+struct Entry {
+    size: u64,
+    state: State,
+}
+
+enum State {
+    /// With no hasher, as after a restart, the bytes held are read again.
+    Partial {
+        held: u64,
+        hasher: Option<Box<blake3::Hasher>>,
+    },
+    Whole {
+        durable: bool,
+    },
+    Lent(Arc<Loan>),
+}
+
+struct Loan {
+    path: PathBuf,
+    modified: SystemTime,
+}
+
+impl Entry {
+    fn held(&self) -> u64 {
+        match self.state {
+            State::Partial { held, .. } => held,
+            State::Whole { .. } | State::Lent(_) => self.size,
+        }
+    }
+}
+
+/// What these locks guard is valid after every statement, so another thread's panic does not matter.
+pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The blob made of the bytes that `hasher` has seen.
+pub(crate) fn blob_of(hasher: &blake3::Hasher) -> Blob {
+    Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() }
+}
+
+impl Store {
+    pub fn open(dir: &Path) -> Result<Store, StoreError> {
+        let dir = std::path::absolute(dir).map_err(StoreError::at(dir))?;
+        let (blobs, staging) = (dir.join("blobs"), dir.join("staging"));
+        fs::create_dir_all(&blobs).map_err(StoreError::at(&blobs))?;
+        check_format(&dir.join("format"))?;
+        disk::remove_tree(&staging)
+            .and_then(|()| fs::create_dir(&staging))
+            .map_err(StoreError::at(&staging))?;
+        let index = Mutex::new(scan(&blobs)?);
+        let turns = [const { Mutex::new(()) }; 256];
+        Ok(Store(Arc::new(Inner { blobs, staging, staged: AtomicU64::new(0), index, turns })))
+    }
+
+    /// Every blob, lent ones too, with the bytes held of it.
+    pub fn inventory(&self) -> Vec<(Blob, u64)> {
+        self.index().iter().map(|(id, entry)| (Blob { id: *id, size: entry.size }, entry.held())).collect()
+    }
+
+    pub fn held(&self, blob: Blob) -> u64 {
+        self.index().get(&blob.id).filter(|entry| entry.size == blob.size).map_or(0, Entry::held)
+    }
+
+    pub fn is_whole(&self, blob: Blob) -> bool {
+        self.held(blob) == blob.size
+    }
+
+    /// A folder on the store's filesystem for files on their way to [`Store::adopt`].
+    pub fn staging(&self) -> &Path {
+        &self.0.staging
+    }
+
+    /// A name in [`Store::staging`] that no other call gives.
+    pub fn staging_path(&self) -> PathBuf {
+        self.0.staging.join(format!("staged-{}", self.0.staged.fetch_add(1, Ordering::Relaxed)))
+    }
+
+    /// `u64::MAX` if the filesystem does not say.
+    pub fn free_space(&self) -> u64 {
+        disk::space(&self.0.blobs).map_or(u64::MAX, |space| space.free)
+    }
+
+    fn index(&self) -> MutexGuard<'_, FxHashMap<BlobId, Entry>> {
+        lock(&self.0.index)
+    }
+
+    fn path_of(&self, blob: Blob) -> PathBuf {
+        self.0.blobs.join(format!("{}-{}", blake3::Hash::from_bytes(blob.id.0).to_hex(), blob.size))
+    }
+}
+
+fn check_format(path: &Path) -> Result<(), StoreError> {
+    let found = match fs::read(path) {
+        Err(error) if error.kind() == ErrorKind::NotFound => Vec::new(),
+        other => other.map_err(StoreError::at(path))?,
+    };
+    // A crash can leave the file empty or zeroed.
+    match String::from_utf8_lossy(&found).trim_matches(['\0', '\r', '\n']) {
+        FORMAT => Ok(()),
+        "" => fs::write(path, format!("{FORMAT}\n")).map_err(StoreError::at(path)),
+        other => Err(StoreError::Format { path: path.to_owned(), found: other.chars().take(40).collect() }),
+    }
+}
+
+fn scan(blobs: &Path) -> Result<FxHashMap<BlobId, Entry>, StoreError> {
+    let mut index = FxHashMap::default();
+    for file in fs::read_dir(blobs).map_err(StoreError::at(blobs))? {
+        let file = file.map_err(StoreError::at(blobs))?;
+        let Some(blob) = file.file_name().to_str().and_then(parse_name) else { continue };
+        let held = file.metadata().map_or(0, |metadata| metadata.len());
+        if held == 0 || held > blob.size {
+            let _ = fs::remove_file(file.path());
+            continue;
+        }
+        let whole = held == blob.size;
+        let state =
+            if whole { State::Whole { durable: false } } else { State::Partial { held, hasher: None } };
+        index.insert(blob.id, Entry { size: blob.size, state });
+    }
+    Ok(index)
+}
+
+fn parse_name(name: &str) -> Option<Blob> {
+    let (hash, size) = name.split_once('-')?;
+    Some(Blob { id: BlobId(blake3::Hash::from_hex(hash).ok()?.into()), size: size.parse().ok()? })
+}

@@ -1,0 +1,123 @@
+//! What this process may use of its machine.
+
+use sapwood_protocol::Slots;
+use sapwood_protocol::{GPU, MEMORY, WHOLE};
+use std::fs;
+use std::path::Path;
+
+/// Tasks inherit the limit, and some programs close every possible descriptor as they start.
+const FILE_LIMIT_WANTED: libc::rlim_t = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
+
+/// The cores, memory and GPUs that this process may use, and the GPUs' ids.
+pub fn detect_slots() -> (Slots, Vec<String>) {
+    let variable = |name: &str| std::env::var(name).ok();
+    // This heeds the affinity mask and the cgroup's quota.
+    let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
+    let memory = physical_memory().into_iter().chain(cgroup_memory()).min();
+    let gpus = variable("CUDA_VISIBLE_DEVICES").map_or_else(gpu_devices, |list| listed_gpus(&list));
+    (offer(cores, memory, gpus.len(), |name| variable(name)?.trim().parse().ok()), gpus)
+}
+
+fn offer(cores: u64, memory: Option<u64>, gpus: usize, slurm: impl Fn(&str) -> Option<u64>) -> Slots {
+    // To Slurm, 0 means all that there is.
+    let slurm = |name| slurm(name).filter(|amount| *amount > 0);
+    let cores = slurm("SLURM_CPUS_ON_NODE").map_or(cores, |granted| granted.min(cores));
+    let granted_mib =
+        slurm("SLURM_MEM_PER_NODE").or_else(|| Some(slurm("SLURM_MEM_PER_CPU")?.saturating_mul(cores)));
+    let mut slots = Slots::cpus(cores);
+    if let Some(bytes) = memory.into_iter().chain(granted_mib.map(|mib| mib.saturating_mul(1 << 20))).min() {
+        slots.set(MEMORY, bytes.saturating_mul(WHOLE));
+    }
+    if gpus > 0 {
+        slots.set(GPU, gpus as u64 * WHOLE);
+    }
+    slots
+}
+
+fn physical_memory() -> Option<u64> {
+    // SAFETY: the call takes no memory.
+    let setting = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
+    setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
+}
+
+/// The tightest limit on this process's cgroup and those above it.
+fn cgroup_memory() -> Option<u64> {
+    let limit = |line: &str| {
+        let (controllers, group) = line.split_once(':')?.1.split_once(':')?;
+        let (mount, file) = match controllers {
+            "" => ("/sys/fs/cgroup", "memory.max"),
+            "memory" => ("/sys/fs/cgroup/memory", "memory.limit_in_bytes"),
+            _ => return None,
+        };
+        let read = |group: &Path| fs::read_to_string(format!("{mount}{}/{file}", group.display())).ok();
+        Path::new(group).ancestors().filter_map(|group| read(group)?.trim().parse::<u64>().ok()).min()
+    };
+    fs::read_to_string("/proc/self/cgroup").ok()?.lines().filter_map(limit).min()
+}
+
+/// Like CUDA, stops at the first entry that names no device, such as `-1` or Slurm's `NoDevFiles`.
+fn listed_gpus(list: &str) -> Vec<String> {
+    let is_device = |id: &&str| id.parse::<u32>().is_ok() || id.starts_with("GPU-") || id.starts_with("MIG-");
+    list.split(',').map(str::trim).take_while(is_device).map(str::to_owned).collect()
+}
+
+/// CUDA numbers the devices that it can open from 0, whatever their files are called.
+fn gpu_devices() -> Vec<String> {
+    let is_gpu = |entry: &fs::DirEntry| {
+        let name = entry.file_name();
+        name.to_str()
+            .and_then(|name| name.strip_prefix("nvidia"))
+            .is_some_and(|rest| rest.parse::<u32>().is_ok())
+    };
+    // Opening a device can take a second while its driver wakes it, so ask only whether we may.
+    let allowed = |entry: &fs::DirEntry| {
+        let path = std::ffi::CString::new(entry.path().into_os_string().into_encoded_bytes());
+        // SAFETY: the path is a C string that outlives the call.
+        path.is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } == 0)
+    };
+    let count = fs::read_dir("/dev").into_iter().flatten().flatten().filter(is_gpu).filter(allowed).count();
+    (0..count).map(|index| index.to_string()).collect()
+}
+
+fn file_limits() -> libc::rlimit {
+    let mut limits = libc::rlimit { rlim_cur: 256, rlim_max: 256 };
+    // SAFETY: the pointer outlives the call.
+    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) };
+    limits
+}
+
+pub(super) fn file_limit() -> u64 {
+    file_limits().rlim_cur
+}
+
+/// Allows this process more open files, as far as it may. Call it before [`super::Runner::start`].
+pub fn raise_file_limit() {
+    let mut limits = file_limits();
+    limits.rlim_cur = limits.rlim_cur.max(limits.rlim_max.min(FILE_LIMIT_WANTED));
+    // SAFETY: the pointer outlives the call.
+    unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limits) };
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_listed_gpus_are_offered() {
+        assert_eq!(listed_gpus("2, 5"), ["2", "5"]);
+        assert_eq!(listed_gpus("GPU-8f,-1,3"), ["GPU-8f"]);
+        assert!(listed_gpus("").is_empty() && listed_gpus("NoDevFiles").is_empty());
+    }
+
+    #[test]
+    fn slurm_narrows_the_offer_and_never_widens_it() {
+        let with = |set: &[(&str, u64)]| {
+            let slots = offer(16, Some(64 << 30), 0, |name| {
+                set.iter().find(|(known, _)| *known == name).map(|v| v.1)
+            });
+            (slots.get("cpu") / WHOLE, (slots.get(MEMORY) / WHOLE) >> 30)
+        };
+        assert_eq!(with(&[("SLURM_CPUS_ON_NODE", 4), ("SLURM_MEM_PER_CPU", 2048)]), (4, 8));
+        assert_eq!(with(&[("SLURM_CPUS_ON_NODE", 40), ("SLURM_MEM_PER_NODE", 0)]), (16, 64));
+    }
+}

@@ -1,0 +1,77 @@
+//! Which GPUs a task gets. The caller has counted them, so this never refuses.
+
+use crate::store::lock;
+use sapwood_protocol::Slots;
+use sapwood_protocol::{GPU, WHOLE};
+use std::sync::{Arc, Mutex};
+
+pub struct Gpus {
+    names: Vec<String>,
+    /// Thousandths in use, by device.
+    load: Arc<Mutex<Vec<u64>>>,
+}
+
+/// Given back when dropped.
+#[derive(Default)]
+pub struct Share {
+    visible: Option<String>,
+    parts: Vec<(usize, u64)>,
+    load: Option<Arc<Mutex<Vec<u64>>>>,
+}
+
+impl Gpus {
+    pub fn new(names: Vec<String>) -> Gpus {
+        Gpus { load: Arc::new(Mutex::new(vec![0; names.len()])), names }
+    }
+
+    /// Whether these needs fit without crowding a device.
+    pub fn have_room(&self, needs: &Slots) -> bool {
+        let load = lock(&self.load);
+        choose(&load, needs.get(GPU)).iter().all(|(device, part)| load[*device] + part <= WHOLE)
+    }
+
+    pub fn take(&self, needs: &Slots) -> Share {
+        if self.names.is_empty() {
+            return Share::default();
+        }
+        let mut load = lock(&self.load);
+        let parts = choose(&load, needs.get(GPU));
+        parts.iter().for_each(|(device, part)| load[*device] += part);
+        let names: Vec<&str> = parts.iter().map(|(device, _)| self.names[*device].as_str()).collect();
+        Share { visible: Some(names.join(",")), parts, load: Some(self.load.clone()) }
+    }
+}
+
+/// Each part goes to the fullest device that it fits, which keeps whole ones free; failing that, the emptiest.
+fn choose(load: &[u64], mut need: u64) -> Vec<(usize, u64)> {
+    let mut parts: Vec<(usize, u64)> = Vec::new();
+    while need > 0 {
+        let part = need.min(WHOLE);
+        let unused = (0..load.len()).filter(|device| parts.iter().all(|(taken, _)| taken != device));
+        let rank = |device: &usize| (load[*device] + part > WHOLE, (load[*device] + part).abs_diff(WHOLE));
+        let Some(device) = unused.min_by_key(rank) else { break };
+        parts.push((device, part));
+        need -= part;
+    }
+    parts
+}
+
+impl Share {
+    /// The value for `CUDA_VISIBLE_DEVICES`, on a node that has GPUs.
+    pub fn visible(&self) -> Option<&str> {
+        self.visible.as_deref()
+    }
+
+    pub fn holds_any(&self) -> bool {
+        !self.parts.is_empty()
+    }
+}
+
+impl Drop for Share {
+    fn drop(&mut self) {
+        if let Some(load) = &self.load {
+            let mut load = lock(load);
+            self.parts.iter().for_each(|(device, part)| load[*device] -= part);
+        }
+    }
+}

@@ -1,0 +1,155 @@
+//! Lists what a task left, without ever following a link out of its folder.
+
+use crate::runner::Fault;
+use crate::runner::folder::literal_start;
+use crate::store::disk;
+use globset::{GlobBuilder, GlobMatcher};
+use sapwood_protocol::{Declared, FILES_PER_TASK_MAX, is_safe_path};
+use std::collections::BTreeMap;
+use std::fs::{self, Metadata};
+use std::path::{Path, PathBuf};
+
+/// Bounds the search, which links between folders could make endless in effect.
+const VISITS_MAX: usize = 10 * FILES_PER_TASK_MAX;
+
+/// A file or an empty folder.
+pub struct Found {
+    /// With no link in it.
+    pub real: PathBuf,
+    pub metadata: Metadata,
+}
+
+pub struct Search<'a> {
+    /// With no link in it.
+    root: &'a Path,
+    pub found: BTreeMap<String, Found>,
+    /// Why things that were wanted cannot be sent.
+    pub refused: Vec<String>,
+    /// Declared outputs that are not there.
+    pub absent: Vec<String>,
+    visits: usize,
+    matches: usize,
+}
+
+/// What the search is after, below some folder.
+#[derive(Clone, Copy)]
+enum Wanted<'a> {
+    All,
+    Matching { glob: &'a GlobMatcher, start: &'a str, depth: usize },
+}
+
+impl<'a> Search<'a> {
+    pub fn new(root: &'a Path) -> Search<'a> {
+        Search {
+            root,
+            found: BTreeMap::new(),
+            refused: Vec::new(),
+            absent: Vec::new(),
+            visits: 0,
+            matches: 0,
+        }
+    }
+
+    pub fn everything(&mut self) -> Result<(), Fault> {
+        self.walk(String::new(), Wanted::All)
+    }
+
+    pub fn declared(&mut self, output: &Declared) -> Result<(), Fault> {
+        match output {
+            Declared::Path(path) if fs::symlink_metadata(self.root.join(path)).is_err() => {
+                self.absent.push(format!("the task did not leave its output {path}"));
+            }
+            Declared::Path(path) => self.walk(path.clone(), Wanted::All)?,
+            Declared::Glob(text) => {
+                let glob = GlobBuilder::new(text).literal_separator(true).backslash_escape(true).build();
+                let glob = glob.map_err(|error| Fault::Task(format!("output {text}: {}", error.kind())))?;
+                let depth = if text.contains("**") { usize::MAX } else { text.split('/').count() };
+                let (glob, start) = (&glob.compile_matcher(), &literal_start(text));
+                self.matches = 0;
+                self.walk(String::new(), Wanted::Matching { glob, start, depth })?;
+                if self.matches == 0 {
+                    self.absent.push(format!("the task left no output that matches {text}"));
+                }
+            }
+        }
+        Ok(())
+    }
+
+    fn walk(&mut self, from: String, wanted: Wanted<'_>) -> Result<(), Fault> {
+        // The real folders that lead to the entry in hand; a link to one of them is a loop.
+        let mut above: Vec<PathBuf> = Vec::new();
+        let mut due = vec![(self.root.join(&from), from, wanted, 0)];
+        while let Some((path, name, mut wanted, level)) = due.pop() {
+            above.truncate(level);
+            if let Wanted::Matching { glob, start, depth } = wanted
+                && level > 0
+            {
+                if glob.is_match(&name) {
+                    (wanted, self.matches) = (Wanted::All, self.matches + 1);
+                } else if level >= depth || !(name.starts_with(start) || start.starts_with(&name)) {
+                    continue;
+                }
+            }
+            let taken = matches!(wanted, Wanted::All);
+            let found = match self.resolve(path, &name, &above) {
+                Ok(found) => found,
+                Err(cause) => {
+                    self.refused.extend(taken.then(|| format!("output {name:?} {cause}")));
+                    continue;
+                }
+            };
+            let waiting = due.len();
+            if found.metadata.is_dir() {
+                let unreadable =
+                    |error| Fault::Task(format!("cannot read the task's folder {name:?}: {error}"));
+                let entries = match disk::patiently(|| fs::read_dir(&found.real)) {
+                    Err(_) if !taken => continue,
+                    other => other.map_err(unreadable)?,
+                };
+                for entry in entries {
+                    let entry = entry.map_err(unreadable)?;
+                    self.visits += 1;
+                    if self.visits > VISITS_MAX {
+                        return Err(Fault::Task(format!(
+                            "the task's folder holds more than {VISITS_MAX} files"
+                        )));
+                    }
+                    let inner = Path::new(&name).join(entry.file_name()).to_string_lossy().into_owned();
+                    due.push((entry.path(), inner, wanted, level + 1));
+                }
+                above.push(found.real.clone());
+            }
+            if taken && due.len() == waiting && !name.is_empty() {
+                self.found.insert(name, found);
+            }
+        }
+        Ok(())
+    }
+
+    fn resolve(&self, path: PathBuf, name: &str, above: &[PathBuf]) -> Result<Found, String> {
+        if !name.is_empty() && path.file_name().is_some_and(|last| last.to_str().is_none()) {
+            return Err("has a name that is not UTF-8".to_owned());
+        }
+        if !name.is_empty() && !is_safe_path(name) {
+            return Err("has too long a path".to_owned());
+        }
+        let unreadable = |error| format!("cannot be read: {error}");
+        let mut found = Found { metadata: fs::symlink_metadata(&path).map_err(unreadable)?, real: path };
+        // Only a path that the walk starts from can have a link in its middle.
+        if found.metadata.is_symlink() || above.is_empty() {
+            found.real = fs::canonicalize(&found.real).map_err(|_| "is a link that leads nowhere")?;
+            if !found.real.starts_with(self.root) {
+                return Err("is reached by a link that leaves the task's folder".to_owned());
+            }
+            if above.iter().any(|folder| folder.starts_with(&found.real)) {
+                return Err("is a link to a folder that holds it".to_owned());
+            }
+            found.metadata = fs::symlink_metadata(&found.real).map_err(unreadable)?;
+        }
+        if found.metadata.is_file() || found.metadata.is_dir() {
+            Ok(found)
+        } else {
+            Err("is neither a file nor a folder".to_owned())
+        }
+    }
+}

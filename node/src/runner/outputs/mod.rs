@@ -1,0 +1,160 @@
+//! Takes a task's outputs from its folder, hashed, into the store's staging folder.
+
+mod find;
+
+use super::context::Context;
+use super::folder::{Folder, Stamp};
+use super::inputs::Placed;
+use super::log::Log;
+use super::{Fault, Finished};
+use crate::store::{StoreError, blob_of, disk};
+use find::{Found, Search};
+use sapwood_protocol::{Blob, Content, Declared, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX, TaskSpec};
+use std::fs::{self, File, Permissions};
+use std::io::{Read, Write};
+use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::path::{Path, PathBuf};
+
+/// An outcome must fit in one frame: past this many inline bytes, small files become blobs too.
+const INLINE_TOTAL_MAX: u64 = 4 << 20;
+const PATHS_TOTAL_MAX: usize = 16 << 20;
+const NOTES_MAX: usize = 10;
+
+#[derive(Default)]
+pub struct Gathered {
+    files: Vec<FileEntry>,
+    staged: Vec<(Blob, PathBuf)>,
+    inline_bytes: u64,
+    /// About things that the task left, did not declare, and that cannot be sent.
+    notes: Vec<String>,
+    fault: Option<Fault>,
+}
+
+pub fn gather(context: &Context, folder: &Folder, spec: &TaskSpec) -> Gathered {
+    gather_from(context, folder.path(), &folder.inputs, &spec.outputs)
+}
+
+/// With nothing `declared`, takes whatever is new or differs from the `inputs`.
+pub fn gather_from(context: &Context, folder: &Path, inputs: &Placed, declared: &[Declared]) -> Gathered {
+    let mut gathered = Gathered::default();
+    if let Err(fault) = gathered.collect(context, folder, inputs, declared) {
+        gathered.staged.iter().for_each(|(_, path)| drop(fs::remove_file(path)));
+        return Gathered::failed(fault);
+    }
+    gathered
+}
+
+impl Gathered {
+    pub fn failed(fault: Fault) -> Gathered {
+        Gathered { fault: Some(fault), ..Gathered::default() }
+    }
+
+    /// A task that has failed keeps its own cause.
+    pub fn add_to(self, finished: &mut Finished, stderr: &Log) {
+        finished.outcome.outputs = self.files;
+        finished.staged.extend(self.staged);
+        for note in self.notes.iter().take(NOTES_MAX) {
+            stderr.push(format!("sapwood: {note}, so it was left out\n").as_bytes());
+        }
+        if self.notes.len() > NOTES_MAX {
+            stderr.push(format!("sapwood: {} more were left out\n", self.notes.len() - NOTES_MAX).as_bytes());
+        }
+        if let Some(fault) = self.fault.filter(|_| finished.outcome.succeeded()) {
+            finished.outcome.end = fault.finish(finished.id).outcome.end;
+        }
+    }
+
+    fn collect(
+        &mut self,
+        context: &Context,
+        folder: &Path,
+        inputs: &Placed,
+        declared: &[Declared],
+    ) -> Result<(), Fault> {
+        let mut search = Search::new(folder);
+        if declared.is_empty() {
+            search.everything()?;
+            search.found.retain(|name, found| !is_unchanged_input(inputs, name, found));
+            self.notes = search.refused;
+        } else {
+            declared.iter().try_for_each(|output| search.declared(output))?;
+            self.fault = search.absent.into_iter().chain(search.refused).next().map(Fault::Task);
+        }
+        if search.found.len() > FILES_PER_TASK_MAX
+            || search.found.keys().map(String::len).sum::<usize>() > PATHS_TOTAL_MAX
+        {
+            let limit =
+                format!("{FILES_PER_TASK_MAX} outputs or {} MiB of their names", PATHS_TOTAL_MAX >> 20);
+            return Err(Fault::Task(format!("the task left more than {limit}; pack them in an archive")));
+        }
+        // What links lead to is copied before any file is moved away.
+        let (direct, linked): (Vec<_>, Vec<_>) =
+            search.found.into_iter().partition(|(name, found)| found.real == folder.join(name));
+        for (movable, (path, found)) in
+            linked.into_iter().map(|f| (false, f)).chain(direct.into_iter().map(|f| (true, f)))
+        {
+            let is_file = found.metadata.is_file();
+            let content = is_file.then(|| self.take(context, &path, &found, movable)).transpose()?;
+            self.files.push(FileEntry { path, executable: is_file && is_executable(&found), content });
+        }
+        self.files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+        Ok(())
+    }
+
+    fn take(
+        &mut self,
+        context: &Context,
+        name: &str,
+        found: &Found,
+        movable: bool,
+    ) -> Result<Content, Fault> {
+        let unreadable = |error| Fault::Task(format!("cannot read output {name}: {error}"));
+        let (file, size) = (open(found).map_err(unreadable)?, found.metadata.len());
+        if size == 0 || size <= INLINE_MAX as u64 && self.inline_bytes < INLINE_TOTAL_MAX {
+            let mut bytes = Vec::with_capacity(size as usize);
+            file.take(size).read_to_end(&mut bytes).map_err(unreadable)?;
+            self.inline_bytes += size;
+            return Ok(Content::Inline(bytes));
+        }
+        let path = context.store.staging_path();
+        // A file with another name could change under that name, and may be the user's own.
+        let moved = movable && found.metadata.nlink() == 1 && fs::rename(&found.real, &path).is_ok();
+        let hashed = if moved {
+            let _ = file.set_permissions(Permissions::from_mode(0o600));
+            disk::hash_through(&file, &path, size, |_| Ok(()))
+        } else {
+            disk::patiently(|| File::create_new(&path)).map_err(StoreError::at(&path)).and_then(|mut copy| {
+                disk::hash_through(&file, &found.real, size, |piece| {
+                    copy.write_all(piece).map_err(StoreError::at(&path))
+                })
+            })
+        };
+        let blob = blob_of(&hashed.inspect_err(|_| drop(fs::remove_file(&path)))?);
+        self.staged.push((blob, path));
+        Ok(Content::Blob(blob))
+    }
+}
+
+fn open(found: &Found) -> std::io::Result<File> {
+    disk::patiently(|| {
+        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&found.real)
+    })
+}
+
+fn is_executable(found: &Found) -> bool {
+    found.metadata.mode() & 0o100 != 0
+}
+
+fn is_unchanged_input(inputs: &Placed, name: &str, found: &Found) -> bool {
+    if found.metadata.is_dir() {
+        return inputs.folders.contains(name);
+    }
+    let Some(input) = inputs.files.get(name) else { return false };
+    let same_bytes = || {
+        let hashed =
+            open(found).ok().map(|file| disk::hash_through(&file, &found.real, input.blob.size, |_| Ok(())));
+        matches!(hashed, Some(Ok(hasher)) if blob_of(&hasher) == input.blob)
+    };
+    input.stamp == Some(Stamp::of(&found.metadata))
+        || found.metadata.len() == input.blob.size && is_executable(found) == input.executable && same_bytes()
+}

@@ -1,0 +1,245 @@
+//! The talk with one persistent process: lines out in batches, answers matched in order.
+
+use super::line_of;
+use super::worker::{Line, Worker, discard};
+use crate::runner::child::{Child, Pipes};
+use crate::runner::context::Context;
+use crate::runner::flag::{Flag, until};
+use crate::runner::folder::make_output_parents;
+use crate::runner::inputs::Placed;
+use crate::runner::outputs::{Gathered, gather_from};
+use crate::runner::process::take_logs;
+use crate::runner::{Finished, log};
+use sapwood_protocol::{Content, End, INLINE_MAX, TaskSpec};
+use std::io::ErrorKind;
+use std::path::Path;
+use std::time::Duration;
+use tokio::time::{Instant, timeout};
+
+/// A process is given about this much work ahead, so slow lines wait where any process can take them.
+const WORK_AHEAD: Duration = Duration::from_millis(20);
+const WINDOW_MAX: usize = 1024;
+/// How long a process may take to end by itself once its input or output is closed.
+const FAREWELL: Duration = Duration::from_secs(1);
+
+/// How a session ended.
+pub struct Close {
+    /// The end of the oldest unanswered line, if it is not to be sent again.
+    pub blame: Option<End>,
+    pub elapsed: Duration,
+}
+
+enum Cause {
+    /// The process ended or closed its output.
+    Gone,
+    /// It is no longer wanted, and is working on nothing.
+    Dismissed,
+    Interrupted(End),
+}
+
+pub struct Session<'a> {
+    worker: &'a mut Worker,
+    folder: &'a Path,
+    child: Child,
+    pipes: Pipes,
+    /// How many of the worker's lines are written, or wait in `outgoing`.
+    sent: usize,
+    outgoing: Vec<u8>,
+    incoming: Vec<u8>,
+    window: usize,
+    answered: u64,
+    /// When the process could start on the oldest unanswered line.
+    since: Instant,
+}
+
+fn leaves_files(spec: &TaskSpec) -> bool {
+    !spec.outputs.is_empty() && spec.cwd.is_none()
+}
+
+impl<'a> Session<'a> {
+    pub fn new(worker: &'a mut Worker, folder: &'a Path, child: Child, pipes: Pipes) -> Session<'a> {
+        let (outgoing, incoming, since) = (Vec::new(), Vec::new(), child.started);
+        Session { worker, folder, child, pipes, sent: 0, outgoing, incoming, window: 1, answered: 0, since }
+    }
+
+    pub async fn serve(mut self) -> Close {
+        let mut cause = self.talk().await;
+        self.pipes.stdin = None;
+        let (context, control) = (self.worker.context.clone(), self.worker.seat.control.clone());
+        if let Cause::Gone = cause {
+            log::drain(&self.pipes.stdout, |bytes| self.incoming.extend_from_slice(bytes));
+            cause = self.take_answers().await.unwrap_or(cause);
+        }
+        let Session { mut child, pipes, since, .. } = self;
+        let (elapsed, quiet, over) = (since.elapsed(), Flag::default(), Flag::default());
+        let read_logs = async {
+            let failed = Flag::default();
+            tokio::join!(
+                control.stdout.fill(&context, &pipes.stdout, &over, &failed),
+                control.stderr.fill(&context, &pipes.stderr, &over, &failed)
+            );
+            quiet.raise();
+        };
+        let end = async {
+            let by_itself =
+                !matches!(cause, Cause::Interrupted(_)) && timeout(FAREWELL, child.ended()).await.is_ok();
+            let exit = child.finish(&quiet).await;
+            over.raise();
+            by_itself.then_some(exit.end)
+        };
+        let unanswered =
+            |what: &str| Some(End::Failed(format!("the persistent process {what} without answering")));
+        let blame = match (tokio::join!(read_logs, end).1, cause) {
+            (_, Cause::Interrupted(end)) => Some(end),
+            (_, Cause::Dismissed) => None,
+            _ if self.sent == 0 && self.answered > 0 => None,
+            // It may serve only so many lines by design. A new process that also ends so is to blame.
+            (Some(End::Exited(0)), _) if self.answered > 0 => None,
+            (Some(End::Exited(0)), _) => unanswered("ended"),
+            (None, _) => unanswered("closed its output"),
+            (crash, _) => crash,
+        };
+        Close { blame, elapsed }
+    }
+
+    async fn talk(&mut self) -> Cause {
+        let (context, pool, seat) =
+            (self.worker.context.clone(), self.worker.pool.clone(), self.worker.seat.clone());
+        let mut stderr_open = true;
+        loop {
+            if self.worker.abandon_stopped(1) || self.worker.lines.front().is_some_and(|line| line.abandoned)
+            {
+                return Cause::Interrupted(End::Stopped);
+            }
+            if seat.control.stop.is_raised() {
+                return if self.sent == 0 { Cause::Dismissed } else { Cause::Interrupted(End::Stopped) };
+            }
+            self.worker.refill(self.window);
+            self.send().await;
+            let deadline = match self.worker.lines.front() {
+                Some(line) => line.launch.spec.timeout.and_then(|limit| self.since.checked_add(limit)),
+                None => Some(self.worker.idle_deadline()),
+            };
+            let stdin = self.pipes.stdin.as_ref().filter(|_| !self.outgoing.is_empty());
+            // Answers come before the clock, so a node that was held up fails no line that was answered.
+            let waiting_for = async {
+                tokio::select! { biased; _ = self.pipes.stdout.readable() => true, () = until(deadline) => false }
+            };
+            tokio::select! {
+                answer = waiting_for => match answer {
+                    true => if let Some(cause) = self.receive().await { return cause },
+                    false if self.sent > 0 => return Cause::Interrupted(End::TimedOut),
+                    false => self.worker.retire(),
+                },
+                _ = self.pipes.stderr.readable(), if stderr_open => {
+                    stderr_open = seat.control.stderr.read_from(&self.pipes.stderr);
+                    seat.control.stderr.make_room(&context).await;
+                }
+                () = self.child.ended() => return Cause::Gone,
+                () = writable(stdin) => {}
+                () = pool.work.notified(), if self.worker.lines.len() < self.window => {}
+                () = seat.orders.notified() => {}
+                () = seat.control.stop.raised() => {}
+            }
+            // Waiting for readiness spends none of tokio's budget, so a chatty process could starve the node.
+            tokio::task::coop::consume_budget().await;
+        }
+    }
+
+    async fn send(&mut self) {
+        if self.sent == 0 {
+            self.since = Instant::now();
+        }
+        while let Some(Line { launch, .. }) = self.worker.lines.get(self.sent) {
+            if leaves_files(&launch.spec) {
+                let (folder, spec) = (self.folder.to_owned(), launch.spec.clone());
+                // If this fails, the output will be reported as missing.
+                let _ = self.worker.context.file_work(move |_| make_output_parents(&folder, &spec)).await;
+            }
+            self.outgoing.extend_from_slice(line_of(&launch.spec).as_bytes());
+            self.outgoing.push(b'\n');
+            self.sent += 1;
+        }
+        if let Some(stdin) = self.pipes.stdin.as_ref().filter(|_| !self.outgoing.is_empty()) {
+            match stdin.try_write(&self.outgoing) {
+                Ok(count) => drop(self.outgoing.drain(..count)),
+                Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => {}
+                // It has closed its input. Its end, or the timeout, will tell the rest.
+                Err(_) => self.outgoing.clear(),
+            }
+        }
+    }
+
+    async fn receive(&mut self) -> Option<Cause> {
+        let read = |buffer: &mut [u8]| self.pipes.stdout.try_read(buffer);
+        match log::read_some(read, |bytes| self.incoming.extend_from_slice(bytes))? {
+            0 => Some(Cause::Gone),
+            _ => self.take_answers().await,
+        }
+    }
+
+    async fn take_answers(&mut self) -> Option<Cause> {
+        let control = self.worker.seat.control.clone();
+        let mut incoming = std::mem::take(&mut self.incoming);
+        let count = incoming.iter().filter(|byte| **byte == b'\n').count();
+        let whole = incoming.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
+        if count > self.sent || count == self.sent && whole < incoming.len() {
+            control.stdout.push(&incoming);
+            let cause =
+                "the persistent process printed more than one line for a task; print the rest to stderr";
+            return Some(Cause::Interrupted(End::Failed(cause.to_owned())));
+        }
+        if count > 0 {
+            control.stderr.drain(&self.pipes.stderr);
+            let now = Instant::now();
+            let each = (now - std::mem::replace(&mut self.since, now)) / count as u32;
+            let fitting = WORK_AHEAD.as_nanos() / each.as_nanos().max(1);
+            self.window = fitting.clamp(1, WINDOW_MAX.min(self.window * 2) as u128) as usize;
+            let mut logged = !control.stdout.is_empty() || !control.stderr.is_empty();
+            for answer in incoming[..whole].split_inclusive(|byte| *byte == b'\n') {
+                let Some(line) = self.worker.lines.pop_front() else { break };
+                let mut finished = Finished::of(line.launch.id, End::Exited(0));
+                finished.outcome.elapsed = each;
+                if std::mem::take(&mut logged) || answer.len() > INLINE_MAX || leaves_files(&line.launch.spec)
+                {
+                    control.stdout.push(answer);
+                    self.take_files(&line, &mut finished).await;
+                    take_logs(&self.worker.context, &control, &mut finished).await;
+                } else {
+                    finished.outcome.stdout = Content::Inline(answer.to_vec());
+                }
+                if line.abandoned { discard(&finished) } else { self.worker.context.deliver(finished) }
+            }
+            (self.sent, self.answered) = (self.sent - count, self.answered + count as u64);
+        }
+        control.stdout.push(&incoming[whole..]);
+        control.stdout.make_room(&self.worker.context).await;
+        incoming.clear();
+        self.incoming = incoming;
+        None
+    }
+
+    async fn take_files(&mut self, line: &Line, finished: &mut Finished) {
+        if !leaves_files(&line.launch.spec) {
+            return;
+        }
+        // With more lines in flight, one task's files could not be told from the next one's.
+        self.window = 1;
+        let (folder, spec) = (self.folder.to_owned(), line.launch.spec.clone());
+        let gather = move |context: &Context| {
+            if let Some(cause) = context.scratch.fullness(false) {
+                return Err(crate::runner::Fault::Node(cause));
+            }
+            Ok(gather_from(context, &folder, &Placed::default(), &spec.outputs))
+        };
+        let gathered = self.worker.context.file_work(gather).await.unwrap_or_else(Gathered::failed);
+        gathered.add_to(finished, &self.worker.seat.control.stderr);
+    }
+}
+
+async fn writable(stdin: Option<&tokio::net::unix::pipe::Sender>) {
+    match stdin {
+        Some(stdin) => drop(stdin.writable().await),
+        None => std::future::pending().await,
+    }
+}

@@ -1,0 +1,142 @@
+//! Filesystem calls that the standard library lacks.
+
+use std::ffi::CString;
+use std::fs::{self, File, Permissions};
+use std::io::{self, ErrorKind, Read};
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
+use std::time::Duration;
+
+const PIECE: u64 = 256 << 10;
+
+pub(crate) struct Space {
+    pub free: u64,
+    pub total: u64,
+}
+
+/// A filesystem that can make no more files has nothing free.
+#[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
+pub(crate) fn space(path: &Path) -> Option<Space> {
+    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
+    // SAFETY: all zeroes is a valid `statvfs`, and both pointers outlive the call.
+    let (status, info) = unsafe {
+        let mut info: libc::statvfs = std::mem::zeroed();
+        (libc::statvfs(path.as_ptr(), &mut info), info)
+    };
+    let bytes = |blocks| (blocks as u64).saturating_mul(info.f_frsize as u64);
+    let free = if info.f_files > 0 && info.f_favail == 0 { 0 } else { bytes(info.f_bavail) };
+    (status == 0 && info.f_blocks > 0).then(|| Space { free, total: bytes(info.f_blocks) })
+}
+
+pub(crate) fn out_of_descriptors(error: &io::Error) -> bool {
+    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+}
+
+/// Waits up to a minute for a free descriptor, so it is for threads that may block.
+pub(crate) fn patiently<T>(mut open: impl FnMut() -> io::Result<T>) -> io::Result<T> {
+    for _ in 0..3000 {
+        match open() {
+            Err(error) if out_of_descriptors(&error) => std::thread::sleep(Duration::from_millis(20)),
+            other => return other,
+        }
+    }
+    open()
+}
+
+/// Hashes up to `size` bytes, showing each piece to `each`. `path` names the source in errors.
+pub(crate) fn hash_through(
+    source: &File,
+    path: &Path,
+    size: u64,
+    mut each: impl FnMut(&[u8]) -> Result<(), super::StoreError>,
+) -> Result<blake3::Hasher, super::StoreError> {
+    let mut hasher = blake3::Hasher::new();
+    let mut piece = vec![0; size.min(PIECE) as usize];
+    let mut source = source.take(size);
+    loop {
+        match source.read(&mut piece) {
+            Ok(0) => return Ok(hasher),
+            Ok(count) => {
+                hasher.update(&piece[..count]);
+                each(&piece[..count])?;
+            }
+            Err(error) if error.kind() == ErrorKind::Interrupted => {}
+            Err(error) => return Err(super::StoreError::at(path)(error)),
+        }
+    }
+}
+
+/// Removes a folder if it is there, even one with read-only folders inside. Follows no link.
+pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
+    match fs::remove_dir_all(path) {
+        Err(error) if error.kind() != ErrorKind::NotFound => {}
+        _ => return Ok(()),
+    }
+    if !fs::symlink_metadata(path)?.is_dir() {
+        return fs::remove_file(path);
+    }
+    let mut folders = vec![path.to_owned()];
+    while let Some(folder) = folders.pop() {
+        let _ = fs::set_permissions(&folder, Permissions::from_mode(0o700));
+        let entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        folders.extend(entries.filter(|e| e.file_type().is_ok_and(|kind| kind.is_dir())).map(|e| e.path()));
+    }
+    patiently(|| fs::remove_dir_all(path))
+}
+
+#[cfg(target_os = "linux")]
+pub(crate) use linux::*;
+#[cfg(not(target_os = "linux"))]
+pub(crate) use portable::*;
+
+#[cfg(target_os = "linux")]
+mod linux {
+    use std::fs::File;
+    use std::os::fd::AsRawFd;
+
+    /// Makes `target` share the blocks of `source` until either is written, if the filesystem can.
+    pub(crate) fn reflink(source: &File, target: &File) -> bool {
+        // SAFETY: the call takes two open descriptors and no memory.
+        unsafe { libc::ioctl(target.as_raw_fd(), libc::FICLONE, source.as_raw_fd()) == 0 }
+    }
+
+    pub(crate) fn start_writeback(file: &File) {
+        // SAFETY: the call takes an open descriptor and no memory.
+        unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
+    }
+
+    pub(crate) fn sync_filesystem(file: &File) -> bool {
+        // SAFETY: the call takes an open descriptor and no memory.
+        unsafe { libc::syncfs(file.as_raw_fd()) == 0 }
+    }
+
+    /// On tmpfs, a write through a memory map can leave a file's times as they were.
+    pub(crate) fn times_show_every_write(file: &File) -> bool {
+        // SAFETY: all zeroes is a valid `statfs`, and it outlives the call.
+        unsafe {
+            let mut info: libc::statfs = std::mem::zeroed();
+            libc::fstatfs(file.as_raw_fd(), &mut info) == 0
+                && i128::from(info.f_type) != i128::from(libc::TMPFS_MAGIC)
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod portable {
+    use std::fs::File;
+
+    pub(crate) fn reflink(_: &File, _: &File) -> bool {
+        false
+    }
+
+    pub(crate) fn start_writeback(_: &File) {}
+
+    pub(crate) fn sync_filesystem(_: &File) -> bool {
+        false
+    }
+
+    pub(crate) fn times_show_every_write(_: &File) -> bool {
+        false
+    }
+}

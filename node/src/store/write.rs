@@ -1,0 +1,172 @@
+//! Putting blobs in, making them durable, and taking them out.
+
+use super::{Entry, Loan, State, Store, StoreError, blob_of, disk, lock};
+use sapwood_protocol::{Blob, BlobId};
+use std::fs::{self, File};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, MutexGuard};
+use std::time::SystemTime;
+
+/// Past this many files, one flush of the whole filesystem is quicker than one for each.
+const SYNC_EACH_MAX: usize = 64;
+
+impl Store {
+    /// Adds the bytes not yet held, and returns how many are held now.
+    pub fn append(&self, blob: Blob, offset: u64, bytes: &[u8]) -> Result<u64, StoreError> {
+        let end = offset.checked_add(bytes.len() as u64).filter(|end| *end <= blob.size);
+        let end = end.ok_or(StoreError::Overrun(blob.id))?;
+        let _turn = self.turn(blob.id);
+        let held = self.held(blob);
+        if offset > held {
+            return Err(StoreError::Gap { id: blob.id, offset, held });
+        }
+        if end <= held {
+            return Ok(held);
+        }
+        let fresh = &bytes[(held - offset) as usize..];
+        let path = self.path_of(blob);
+        let mut hasher = self.take_hasher(blob, held, &path)?;
+        hasher.update(fresh);
+        if end == blob.size && blob_of(&hasher) != blob {
+            self.discard(blob.id);
+            return Err(StoreError::Damaged(blob.id));
+        }
+        let file = File::options().write(true).create(held == 0).truncate(held == 0).open(&path);
+        if let Err(error) = file.and_then(|file| file.write_all_at(fresh, held)) {
+            if held == 0 {
+                let _ = fs::remove_file(&path);
+            }
+            return Err(self.write_fault(blob, &path, error));
+        }
+        let whole = State::Whole { durable: false };
+        self.record(
+            blob,
+            if end == blob.size { whole } else { State::Partial { held: end, hasher: Some(hasher) } },
+        );
+        Ok(end)
+    }
+
+    /// Moves in a file of this filesystem that the caller has hashed. If the blob is held, the file is deleted.
+    pub fn adopt(&self, blob: Blob, path: &Path) -> Result<(), StoreError> {
+        let _turn = self.turn(blob.id);
+        if blob.size == 0 || self.owns_whole(blob) {
+            let _ = fs::remove_file(path);
+            return Ok(());
+        }
+        if fs::metadata(path).map_err(StoreError::at(path))?.len() != blob.size {
+            let _ = fs::remove_file(path);
+            return Err(StoreError::Damaged(blob.id));
+        }
+        fs::rename(path, self.path_of(blob)).map_err(StoreError::at(path))?;
+        self.record(blob, State::Whole { durable: false });
+        Ok(())
+    }
+
+    /// Lets the user's own file serve as the blob, until it changes or the store is opened again.
+    pub fn lend(&self, blob: Blob, path: PathBuf, modified: SystemTime) {
+        let _turn = self.turn(blob.id);
+        if blob.size > 0 && !self.owns_whole(blob) {
+            self.discard(blob.id);
+            self.record(blob, State::Lent(Arc::new(Loan { path, modified })));
+        }
+    }
+
+    /// A lent file is only forgotten.
+    pub fn remove(&self, id: BlobId) {
+        let _turn = self.turn(id);
+        self.discard(id);
+    }
+
+    /// Returns once these blobs would survive a power cut.
+    pub fn sync(&self, blobs: &[Blob]) -> Result<(), StoreError> {
+        let mut due = Vec::new();
+        for blob in blobs.iter().filter(|blob| blob.size > 0) {
+            match self.index().get(&blob.id).filter(|entry| entry.size == blob.size).map(|entry| &entry.state)
+            {
+                Some(State::Whole { durable: false }) => due.push(*blob),
+                Some(State::Whole { durable: true } | State::Lent(_)) => {}
+                Some(State::Partial { .. }) | None => return Err(StoreError::Missing(blob.id)),
+            }
+        }
+        if due.is_empty() {
+            return Ok(());
+        }
+        due.sort_unstable();
+        due.dedup();
+        let folder = File::open(&self.0.blobs).map_err(StoreError::at(&self.0.blobs))?;
+        if due.len() <= SYNC_EACH_MAX || !disk::sync_filesystem(&folder) {
+            self.sync_each(&due)?;
+            folder.sync_all().map_err(StoreError::at(&self.0.blobs))?;
+        }
+        let mut index = self.index();
+        for blob in due {
+            if let Some(Entry { state: State::Whole { durable }, .. }) = index.get_mut(&blob.id) {
+                *durable = true;
+            }
+        }
+        Ok(())
+    }
+
+    fn sync_each(&self, blobs: &[Blob]) -> Result<(), StoreError> {
+        let paths: Vec<PathBuf> = blobs.iter().map(|blob| self.path_of(*blob)).collect();
+        // With all the writes under way first, they share one commit of the filesystem's journal.
+        paths.iter().flat_map(File::open).for_each(|file| disk::start_writeback(&file));
+        let sync = |path: &PathBuf| File::open(path).and_then(|file| file.sync_data());
+        paths.iter().try_for_each(|path| sync(path).map_err(StoreError::at(path)))
+    }
+
+    /// The hash of the first `held` bytes. Taken, so that a failed write cannot leave it ahead of the file.
+    fn take_hasher(&self, blob: Blob, held: u64, path: &Path) -> Result<Box<blake3::Hasher>, StoreError> {
+        let kept = match self.index().get_mut(&blob.id) {
+            Some(Entry { size, state: State::Partial { hasher, .. } }) if *size == blob.size => hasher.take(),
+            Some(Entry { state: State::Partial { .. }, .. }) | None => None,
+            // A wrong size from a peer must not displace a checked file.
+            Some(_) => return Err(StoreError::Overrun(blob.id)),
+        };
+        match kept {
+            Some(hasher) => Ok(hasher),
+            None if held == 0 => Ok(Box::default()),
+            None => {
+                let file = File::open(path).map_err(|error| self.write_fault(blob, path, error))?;
+                disk::hash_through(&file, path, held, |_| Ok(())).map(Box::new)
+            }
+        }
+    }
+
+    fn write_fault(&self, blob: Blob, path: &Path, error: io::Error) -> StoreError {
+        if error.kind() == ErrorKind::NotFound && self.held(blob) > 0 {
+            self.discard(blob.id);
+            return StoreError::Damaged(blob.id);
+        }
+        StoreError::at(path)(error)
+    }
+
+    fn turn(&self, id: BlobId) -> MutexGuard<'_, ()> {
+        lock(&self.0.turns[usize::from(id.0[0])])
+    }
+
+    fn owns_whole(&self, blob: Blob) -> bool {
+        matches!(self.index().get(&blob.id), Some(Entry { size, state: State::Whole { .. } }) if *size == blob.size)
+    }
+
+    fn record(&self, blob: Blob, state: State) {
+        let old = self.index().insert(blob.id, Entry { size: blob.size, state });
+        if let Some(old) = old.filter(|old| old.size != blob.size) {
+            self.delete_file(blob.id, &old);
+        }
+    }
+
+    /// The caller has the blob's turn.
+    fn discard(&self, id: BlobId) {
+        let old = self.index().remove(&id);
+        old.inspect(|old| self.delete_file(id, old));
+    }
+
+    fn delete_file(&self, id: BlobId, entry: &Entry) {
+        if !matches!(entry.state, State::Lent(_)) {
+            let _ = fs::remove_file(self.path_of(Blob { id, size: entry.size }));
+        }
+    }
+}
