@@ -1,0 +1,182 @@
+//! Conservative backfilling: each job books the earliest gap that moves no other booking.
+
+use super::job::{Entry, Key, Turn, UNKNOWN_S, expected_end};
+use super::place::{Placement, Placer, units};
+use super::profile::Profile;
+use super::select::Selected;
+use std::collections::{BTreeMap, BTreeSet};
+
+/// The most bookings held; later jobs wait for one.
+const DEPTH_MAX: usize = 4096;
+/// Booking n jobs anew costs about n² steps, and every wrong estimate asks for it. Each job brings the steps
+/// for this many bookings, so the plan gets shallower, down to this, rather than the scheduler slower.
+const DEPTH_MIN: usize = 48;
+const STEPS_MAX: usize = DEPTH_MAX * DEPTH_MAX;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Plan {
+    /// `None` once reality has left the plan.
+    profile: Option<Profile>,
+    booked: BTreeMap<(Key, Turn), Placement>,
+    starts: BTreeMap<Turn, f64>,
+    unbooked: BTreeSet<Turn>,
+    steps_spent: usize,
+}
+
+impl Plan {
+    pub fn invalidate(&mut self) {
+        self.profile = None;
+    }
+
+    pub fn add(&mut self, turn: Turn, is_last: bool) {
+        self.unbooked.insert(turn);
+        self.steps_spent = self.steps_spent.saturating_sub(DEPTH_MIN * DEPTH_MIN);
+        if !is_last {
+            self.invalidate();
+        }
+    }
+
+    pub fn remove(&mut self, turn: Turn) {
+        self.unbooked.remove(&turn);
+        if let Some(start) = self.starts.remove(&turn) {
+            self.booked.remove(&(Key(start), turn));
+            self.invalidate();
+        }
+    }
+
+    fn depth(&self) -> usize {
+        (STEPS_MAX - self.steps_spent).isqrt().max(DEPTH_MIN)
+    }
+
+    /// Books what can be booked, and takes out a job whose time has come.
+    pub fn due(&mut self, jobs: &BTreeMap<Turn, Entry>, placer: &Placer) -> Option<Selected> {
+        let missed = self.booked.first_key_value().is_some_and(|((start, _), _)| start.0 < placer.now);
+        let mut profile = match self.profile.take().filter(|_| !missed) {
+            Some(profile) => profile,
+            None => self.book_anew(jobs, placer),
+        };
+        profile.advance(placer.now);
+        while self.booked.len() < self.depth()
+            && let Some(turn) = self.unbooked.pop_first()
+        {
+            if !self.book(&mut profile, &jobs[&turn], placer) {
+                break;
+            }
+        }
+        self.profile = Some(profile);
+        let first = self.booked.first_entry().filter(|first| first.key().0.0 <= placer.now)?;
+        let ((_, turn), placement) = first.remove_entry();
+        self.starts.remove(&turn);
+        Some((turn, placement))
+    }
+
+    /// Books in the order of the old starts, so that within a site an early end delays nobody.
+    fn book_anew(&mut self, jobs: &BTreeMap<Turn, Entry>, placer: &Placer) -> Profile {
+        let mut profile = Profile::of(placer.pool, placer.now);
+        let depth = self.depth();
+        let mut order: Vec<Turn> =
+            std::mem::take(&mut self.booked).into_keys().map(|(_, turn)| turn).collect();
+        self.starts.clear();
+        order.extend(std::iter::from_fn(|| self.unbooked.pop_first()).take(depth));
+        order.sort_by_key(|&(priority, _)| priority);
+        self.unbooked.extend(order.drain(depth.min(order.len())..));
+        self.steps_spent = (self.steps_spent + order.len().pow(2)).min(STEPS_MAX);
+        for turn in order {
+            self.book(&mut profile, &jobs[&turn], placer);
+        }
+        profile
+    }
+
+    fn book(&mut self, profile: &mut Profile, entry: &Entry, placer: &Placer) -> bool {
+        let Some((start, placement)) = best_gap(profile, entry, placer) else {
+            self.unbooked.insert(entry.turn());
+            return false;
+        };
+        profile.book(start, expected_end(start, entry.estimate, placement.stretch), &placement.pieces);
+        self.starts.insert(entry.turn(), start);
+        self.booked.insert((Key(start), entry.turn()), placement);
+        true
+    }
+}
+
+type Gap = (f64, Placement);
+
+fn best_gap(profile: &Profile, entry: &Entry, placer: &Placer) -> Option<Gap> {
+    let whole = gap_on_one_site(profile, entry, placer);
+    let latest = whole.as_ref().map_or(f64::INFINITY, |(start, _)| start.next_down());
+    if latest < placer.now {
+        return whole;
+    }
+    let by_end = placer.is_adaptive() && entry.estimate < UNKNOWN_S;
+    let gaps =
+        [whole, gap_across_sites(profile, entry, placer, latest), narrower_now(profile, entry, placer)];
+    gaps.into_iter().flatten().min_by_key(|(start, placement)| {
+        Key(if by_end { expected_end(*start, entry.estimate, placement.stretch) } else { *start })
+    })
+}
+
+fn gap_on_one_site(profile: &Profile, entry: &Entry, placer: &Placer) -> Option<Gap> {
+    let shape = &entry.job.shape;
+    let width = placer.width(shape);
+    let mut earliest = f64::INFINITY;
+    let mut free = vec![0; placer.pool.sites.len()];
+    for site in placer.sites(shape).filter(|&site| placer.pool.sites[site].size >= width) {
+        let stretch = placer.stretch_on(shape, site, width);
+        let has_room = |step| profile.free_at(site, step) >= width.into();
+        let end_from = |start| expected_end(start, entry.estimate, stretch);
+        if let Some(step) = profile.first_gap(0, earliest, has_room, end_from) {
+            if profile.time(step) < earliest {
+                earliest = profile.time(step);
+                free.fill(0);
+            }
+            free[site] = profile.free_at(site, step);
+        }
+    }
+    Some((earliest, placer.on_site(shape, placer.pick_site(shape, width, &free)?, width)))
+}
+
+fn gap_across_sites(profile: &Profile, entry: &Entry, placer: &Placer, latest: f64) -> Option<Gap> {
+    let shape = &entry.job.shape;
+    if !placer.may_span(shape) {
+        return None;
+    }
+    let width = placer.width(shape);
+    let sites: Vec<_> = placer.sites(shape).filter(|&site| placer.pool.sites[site].size > 0).collect();
+    // Which sites it gets is not yet known, so the gap must suit the slowest.
+    let slowest = sites.iter().map(|&site| placer.stretch_on(shape, site, width)).fold(0.0, f64::max);
+    let end_from = |start| expected_end(start, entry.estimate, slowest * placer.choices.slowdown);
+    let has_room =
+        |step| sites.iter().map(|&site| profile.free_at(site, step).max(0)).sum::<i64>() >= width.into();
+    let mut free = vec![0; placer.pool.sites.len()];
+    let mut from = 0;
+    loop {
+        let step = profile.first_gap(from, latest, has_room, end_from)?;
+        let start = profile.time(step);
+        sites.iter().for_each(|&site| free[site] = profile.least_free(site, step, end_from(start)));
+        if let Some(placement) = placer.span(shape, width, &free) {
+            return Some((start, placement));
+        }
+        from = step + 1;
+    }
+}
+
+fn narrower_now(profile: &Profile, entry: &Entry, placer: &Placer) -> Option<Gap> {
+    let shape = &entry.job.shape;
+    if !placer.choices.shrinks() || shape.min_width == shape.width {
+        return None;
+    }
+    let widest_on = |site| {
+        let mut width = placer.width(shape).min(units(profile.free_at(site, 0)));
+        // A narrower job runs longer, and so may meet a step with still less room.
+        while width >= shape.min_width {
+            let end = expected_end(placer.now, entry.estimate, placer.stretch_on(shape, site, width));
+            match units(profile.least_free(site, 0, end)) {
+                room if room >= width => return Some(placer.on_site(shape, site, width)),
+                room => width = room,
+            }
+        }
+        None
+    };
+    let best = placer.sites(shape).filter_map(widest_on).min_by_key(|placement| Key(placement.stretch))?;
+    Some((placer.now, best))
+}
