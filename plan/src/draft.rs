@@ -1,0 +1,313 @@
+//! Turns one step's options into a [`Step`]: its items, command and paths, checked.
+
+use crate::PlanError;
+use crate::arena::Texts;
+use crate::command::{Command, Written};
+use crate::error::refuse;
+use crate::glob::{self, Glob};
+use crate::limits::{COMMAND_MAX, LIST_MAX, SOURCES_MAX, TASKS_MAX};
+use crate::local::Catalog;
+use crate::options::{SourceOption, StepFlags};
+use crate::paths::{self, PathTemplate};
+use crate::plan::{Step, StepSettings, Wide};
+use crate::read;
+use crate::source::{Source, Table, combinations};
+use crate::spec::split_declared;
+use crate::template::{Cut, Field, Part, Template, Value, names_in};
+use crate::workflow::Made;
+use sapwood_protocol::{PATH_MAX, is_safe_path};
+use std::path::Path;
+
+/// A step as the user wrote it.
+#[derive(Clone, Debug)]
+pub(crate) struct Draft {
+    pub name: String,
+    /// Where it is written, for messages; empty for the command line.
+    pub place: String,
+    pub sources: Vec<SourceOption>,
+    pub flags: StepFlags,
+    pub command: Written,
+    pub priority: i32,
+    pub after: Vec<String>,
+}
+
+/// Why a task has an input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Given,
+    Program,
+    /// What looks like a program in a script, which may as well make it itself.
+    Guessed,
+}
+
+/// A step whose inputs are not looked up yet.
+pub(crate) struct Expanded {
+    pub step: Step,
+    /// One for each of the step's inputs.
+    pub roles: Vec<Role>,
+}
+
+impl Draft {
+    pub fn expand(&self, catalog: &mut Catalog, made: &Made) -> Result<Expanded, PlanError> {
+        let settings = self.settings(&catalog.cwd)?;
+        let sends_files = settings.cwd.is_none();
+        if self.sources.len() > SOURCES_MAX {
+            refuse!("more than the limit of {SOURCES_MAX} sources of items");
+        }
+        let read = |option| self.read_source(option, settings.cwd.as_deref(), catalog, made);
+        let mut sources = self.sources.iter().map(read).collect::<Result<Vec<_>, _>>()?;
+        let Some(count) = combinations(&sources).filter(|&count| count <= TASKS_MAX.into()) else {
+            let sizes: Vec<String> = sources.iter().map(|source| source.len().to_string()).collect();
+            refuse!("{} tasks are over the limit of {TASKS_MAX} a job", sizes.join(" × "));
+        };
+
+        let mut written = self.command.clone();
+        let is_script = matches!(written, Written::Script { .. });
+        let programs = if sends_files { written.local_programs() } else { Vec::new() };
+        let programs =
+            programs.iter().map(|text| (text, if is_script { Role::Guessed } else { Role::Program }));
+        let mut inputs = Vec::new();
+        for (text, role) in programs.chain(self.flags.input.iter().map(|text| (text, Role::Given))) {
+            if text.is_empty() {
+                refuse!("an input is empty");
+            }
+            let mut text = text.clone();
+            if sends_files && paths::is_outside(&text) && role != Role::Guessed {
+                let inside = catalog.take_in(&text);
+                let is_bare_program = !inside.contains('/');
+                let to = if is_bare_program { format!("./{inside}") } else { inside };
+                written.redirect(text.trim_end_matches('/'), &to);
+                text = to;
+            }
+            let template = Template::parse(&text, &sources)?;
+            if let (true, [Part::Field(field)]) = (sends_files, &template.0[..]) {
+                take_items_in(field, &mut sources, catalog);
+            }
+            let input = if role == Role::Given { PathTemplate::new } else { PathTemplate::exact };
+            inputs.push((input(template), role));
+        }
+        for source in (0..sources.len()).filter(|&at| matches!(sources[at], Source::Files(_))) {
+            inputs.push((PathTemplate::exact(Template(vec![Part::Field(Field::item(source))])), Role::Given));
+        }
+
+        let command = Command::new(&written, &sources, !settings.persistent)?;
+        let mut step = Step::new(self.name.clone(), count as u32, settings, command);
+        for text in &self.flags.output {
+            step.outputs.push(PathTemplate::new(Template::parse(text, &sources)?));
+        }
+        for text in &self.flags.env {
+            let (name, value) = variable(text, &sources)?;
+            step.env.retain(|(known, _)| *known != name);
+            step.env.push((name, value));
+        }
+        step.env.sort_by(|a, b| a.0.cmp(&b.0));
+        let roles;
+        (step.inputs, roles) = inputs.into_iter().unzip();
+        step.sources = sources;
+        check_command(&step)?;
+        check_outputs(&step)?;
+        Ok(Expanded { step, roles })
+    }
+
+    fn settings(&self, cwd: &Path) -> Result<StepSettings, PlanError> {
+        let StepFlags { min_width, cross_site, leader_only, ref site, .. } = self.flags;
+        let flags = &self.flags;
+        if flags.width.is_none() && (min_width.is_some() || cross_site || leader_only || site.is_some()) {
+            refuse!(
+                "--min-width, --cross-site, --site and --leader-only need --width; to pick nodes, use --on"
+            );
+        }
+        let mut on: Vec<String> = flags.on.iter().map(|name| name.trim().to_owned()).collect();
+        if on.iter().any(String::is_empty) {
+            refuse!("--on has an empty name");
+        }
+        on.sort_unstable();
+        on.dedup();
+        let settings = StepSettings {
+            needs: flags.needs.clone().unwrap_or_default().as_needs(),
+            on,
+            cwd: flags
+                .cwd
+                .as_ref()
+                .map(|folder| paths::tidy(cwd.join(folder).to_string_lossy().into_owned())),
+            retries: flags.retries.unwrap_or(0),
+            retry_delay: flags.retry_delay.unwrap_or_default(),
+            timeout: flags.timeout,
+            estimate: flags.estimate,
+            priority: self.priority,
+            speculate: flags.speculate,
+            persistent: flags.persistent,
+            wide: flags.width.map(|width| Wide {
+                width,
+                min_width,
+                cross_site,
+                site: site.clone(),
+                leader_only,
+            }),
+        };
+        settings.check().map_err(PlanError::new)?;
+        Ok(settings)
+    }
+
+    fn read_source(
+        &self,
+        option: &SourceOption,
+        runs_in: Option<&str>,
+        catalog: &mut Catalog,
+        made: &Made,
+    ) -> Result<Source, PlanError> {
+        match option {
+            SourceOption::Range(text) => read::range(text),
+            SourceOption::Files(text) => each_file(text, runs_in, catalog, made).map(Source::Files),
+            SourceOption::Lines(name) => read::lines(name, &catalog.cwd).map(Source::Lines),
+            SourceOption::Rows(name) => {
+                let StepFlags { input, output, env, .. } = &self.flags;
+                let texts = [self.command.texts(), input, output, env].into_iter().flatten();
+                let wanted: Vec<String> = texts.flat_map(|text| names_in(text)).collect();
+                read::rows(name, &catalog.cwd, &wanted).map(Source::Rows)
+            }
+        }
+    }
+}
+
+/// The declared outputs that the glob matches, or if there are none, the files on disk.
+pub(crate) fn each_file(
+    text: &str,
+    runs_in: Option<&str>,
+    catalog: &mut Catalog,
+    made: &Made,
+) -> Result<Table, PlanError> {
+    let mut glob = catalog.glob_inside(text)?;
+    let mut found: Vec<String> = made.matching(&glob).map(|(path, _)| path.to_owned()).collect();
+    let is_made = !found.is_empty();
+    let mut base = catalog.cwd.clone();
+    if is_made {
+        found.sort_unstable();
+        found.dedup();
+    } else {
+        let mut pattern = paths::tidy(text.to_owned());
+        if let (Some(rest), Ok(home)) = (pattern.strip_prefix("~/"), std::env::var("HOME")) {
+            pattern = format!("{}/{rest}", glob::escape(home.trim_end_matches('/')));
+        }
+        // A name such as `a[1].txt` is a file if there is one.
+        glob = Glob::parse(&if base.join(&pattern).exists() { glob::escape(&pattern) } else { pattern })?;
+        for folder in runs_in.map(Path::new).into_iter().chain([catalog.cwd.as_path()]) {
+            if found.is_empty() {
+                found = read::files::find(&glob, folder, text.ends_with('/'))?;
+                base = folder.to_owned();
+            }
+        }
+    }
+    if found.is_empty() {
+        refuse!("no file matches `{text}` in {}", base.display());
+    }
+    let mut table = Table { names: [&[String::new()], &glob.captures[..]].concat(), cells: Texts::default() };
+    for path in &found {
+        table.cells.push(&match runs_in {
+            _ if is_made => path.clone(),
+            None => catalog.take_in(path),
+            Some(folder) if base == Path::new(folder) => path.clone(),
+            Some(_) => base.join(path).to_string_lossy().into_owned(),
+        });
+        if !glob.captures.is_empty() {
+            glob.capture(path).into_iter().flatten().for_each(|text| table.cells.push(text));
+        }
+        if table.cells.bytes() > LIST_MAX {
+            refuse!("the paths that match `{text}` are over the limit of {LIST_MAX} bytes");
+        }
+    }
+    Ok(table)
+}
+
+/// Lines or cells that are inputs are paths: those from outside get a place inside, as files' items do.
+fn take_items_in(field: &Field, sources: &mut [Source], catalog: &mut Catalog) {
+    let (source, column) = match (field.value, field.cut) {
+        (Value::Item { source }, Cut::Whole) => (source, 0),
+        (Value::Cell { source, column }, Cut::Whole) => (source, column),
+        _ => return,
+    };
+    let width = sources[source].names().len().max(1);
+    let (Source::Lines(cells) | Source::Rows(Table { cells, .. })) = &mut sources[source] else { return };
+    let moves = |(at, cell): (usize, &str)| at % width == column && paths::is_outside(cell);
+    if cells.iter().enumerate().any(moves) {
+        let mut moved = Texts::default();
+        for (at, cell) in cells.iter().enumerate() {
+            moved.push(&if moves((at, cell)) { catalog.take_in(cell) } else { cell.to_owned() });
+        }
+        *cells = moved;
+    }
+}
+
+fn variable(text: &str, sources: &[Source]) -> Result<(String, Template), PlanError> {
+    let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
+    if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
+        refuse!("--env `{text}` has no usable name; write it like NAME=value");
+    }
+    let value = match (value, std::env::var(name)) {
+        (Some(value), _) => Template::parse(value, sources)?,
+        (None, Ok(value)) => Template::literal(&value),
+        (None, Err(cause)) => refuse!("cannot forward --env {name}: {cause}"),
+    };
+    Ok((name.to_owned(), value))
+}
+
+fn check_command(step: &Step) -> Result<(), PlanError> {
+    let (first, bytes) = step.bare_spec(0);
+    if bytes > COMMAND_MAX {
+        refuse!("the command and its environment are over the limit of {COMMAND_MAX} bytes");
+    }
+    if first.argv.iter().chain(first.env.iter().map(|(_, value)| value)).any(|text| text.contains('\0')) {
+        refuse!("the command or its environment holds a NUL character");
+    }
+    if let Command::Script(script) = &step.command {
+        for field in script.arithmetic_fields().filter(|field| !field.is_number(&step.sources)) {
+            let mut texts = step.tasks().map(|task| field.text(step.items(task)));
+            if let Some(text) = texts.find(|text| text.trim().parse::<i64>().is_err()) {
+                refuse!("the item `{text}` is used inside $((…)), but is no whole number");
+            }
+        }
+    }
+    if !step.settings.persistent {
+        return Ok(());
+    }
+    if !step
+        .command
+        .templates()
+        .iter()
+        .chain(step.env.iter().map(|(_, value)| value))
+        .all(Template::is_constant)
+    {
+        refuse!(
+            "with --persistent, items go to the command's stdin, so it and --env can hold no placeholder"
+        );
+    }
+    let tables = step.sources.iter().filter(|source| !matches!(source, Source::Lines(_)));
+    match tables.filter_map(Source::texts).flat_map(Texts::iter).find(|text| text.contains('\n')) {
+        Some(text) => refuse!("with --persistent an item is one line, but `{text}` has a line break"),
+        None => Ok(()),
+    }
+}
+
+fn check_outputs(step: &Step) -> Result<(), PlanError> {
+    if step.settings.cwd.is_some() {
+        return Ok(());
+    }
+    for output in &step.outputs {
+        // If one number gives a safe path, all do.
+        let is_uniform = output.template.fields().all(|field| field.is_number(&step.sources));
+        for task in 0..if is_uniform { 1 } else { step.count } {
+            let path = output.render(step.items(task));
+            if path.len() > PATH_MAX {
+                refuse!("an output of task {} is longer than the limit of {PATH_MAX} bytes", task + 1);
+            }
+            if !is_safe_path(&path) {
+                refuse!(
+                    "the output `{}` names nothing inside the task's folder; give a relative path, and choose \
+                     where it lands with --out",
+                    output.template.render(step.items(task))
+                );
+            }
+        }
+    }
+    split_declared(step.declared(step.items(0))).map(drop).map_err(PlanError::new)
+}

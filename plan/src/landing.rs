@@ -1,0 +1,298 @@
+//! Puts outputs in the user's folder.
+//!
+//! A path that one task leaves lands at `DIR/PATH`, and one that several leave at `DIR/<task number>/PATH`.
+//! Where that shows only as tasks end, the first file is moved aside when the second arrives.
+
+use crate::error::refuse;
+use crate::local::blob_of;
+use crate::place::{Staged, WriteBlob, failed, folder_of, holds, look, reach, rename};
+use crate::plan::{Plan, Step};
+use crate::{LandError, PlanError, paths};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sapwood_protocol::{Blob, Content, FileEntry, TaskIndex, is_safe_path};
+use std::fs::{self, File};
+use std::io::{self, Seek};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+/// Stands for a path, so that a million of them take little room.
+type PathKey = [u8; 12];
+
+fn key_of(path: &str) -> PathKey {
+    let hash = blake3::hash(path.as_bytes());
+    std::array::from_fn(|at| hash.as_bytes()[at])
+}
+
+fn numbered(task: TaskIndex, path: &str) -> String {
+    format!("{}/{path}", u64::from(task) + 1)
+}
+
+/// Who has a path directly under the folder.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Claim {
+    /// Announced, or it failed to land.
+    Expected(TaskIndex),
+    /// Landed by us, so it may be moved.
+    Written(TaskIndex),
+    /// The same content was there already. It may be the user's, so it stays.
+    Found(TaskIndex),
+    Several,
+}
+
+type MayReplace = Box<dyn Fn(&Path) -> bool + Send>;
+
+pub struct Landing {
+    plan: Arc<Plan>,
+    out: PathBuf,
+    overwrite: bool,
+    may_replace: Option<MayReplace>,
+    /// The paths that more than one task declares.
+    declared_twice: OnceLock<FxHashSet<PathKey>>,
+    claims: FxHashMap<PathKey, Claim>,
+}
+
+impl Landing {
+    pub fn new(plan: Arc<Plan>, out: &Path, overwrite: bool) -> Landing {
+        let (out, claims) = (paths::absolute(out), FxHashMap::default());
+        Landing { plan, out, overwrite, may_replace: None, declared_twice: OnceLock::new(), claims }
+    }
+
+    /// Lets outputs replace the files for which `allows` is true, even without `overwrite`.
+    pub fn may_replace(&mut self, allows: MayReplace) {
+        self.may_replace = Some(allows);
+    }
+
+    fn is_ours(&self, path: &Path) -> bool {
+        self.may_replace.as_ref().is_some_and(|allows| allows(path))
+    }
+
+    /// Each declared path that will land, with its task.
+    fn declared(&self) -> impl Iterator<Item = (TaskIndex, String)> {
+        let lands =
+            |step: &&Step| step.settings.cwd.is_none() && step.outputs.iter().any(|output| !output.is_glob);
+        self.plan.steps.iter().filter(lands).flat_map(|step| {
+            step.tasks().flat_map(move |task| {
+                let paths = step.outputs.iter().filter(|output| !output.is_glob);
+                paths.map(move |output| (task, output.render(step.items(task))))
+            })
+        })
+    }
+
+    fn is_shared(&self, key: PathKey) -> bool {
+        let declared_twice = self.declared_twice.get_or_init(|| {
+            let mut keys: Vec<(PathKey, TaskIndex)> =
+                self.declared().map(|(task, path)| (key_of(&path), task)).collect();
+            keys.sort_unstable();
+            keys.dedup();
+            keys.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| pair[0].0).collect()
+        });
+        declared_twice.contains(&key) || self.claims.get(&key) == Some(&Claim::Several)
+    }
+
+    /// Where a file that the task left is, or would land, as far as is known now.
+    pub fn place_of(&self, task: TaskIndex, path: &str) -> PathBuf {
+        let (alone, aside) = (self.out.join(path), self.out.join(numbered(task, path)));
+        // Folders merge, however many tasks leave them.
+        if self.is_shared(key_of(path)) && (aside.is_file() || !alone.is_dir()) { aside } else { alone }
+    }
+
+    /// Refuses, before anything runs, declared outputs that could not land. `skip` leaves tasks out.
+    pub fn check(&self, skip: &dyn Fn(TaskIndex) -> bool) -> Result<(), PlanError> {
+        match self.out.ancestors().find(|path| path.exists()) {
+            Some(path) if !path.is_dir() => refuse!("--out needs a folder, but {} is a file", path.display()),
+            Some(path) if path == self.out => {}
+            _ => return Ok(()),
+        }
+        let mut last_folder = (String::new(), true);
+        for (task, path) in self.declared().filter(|(task, path)| is_safe_path(path) && !skip(*task)) {
+            let path = if self.is_shared(key_of(&path)) { numbered(task, &path) } else { path };
+            if last_folder.0 != folder_of(&path) {
+                let exists = reach(&self.out, folder_of(&path), false).map_err(PlanError::new)?;
+                last_folder = (folder_of(&path).to_owned(), exists);
+            }
+            if self.overwrite || !last_folder.1 {
+                continue;
+            }
+            let place = self.out.join(path);
+            if look(&place).map_err(PlanError::new)?.is_some_and(|found| !found.is_dir())
+                && !self.is_ours(&place)
+            {
+                refuse!(
+                    "the output {} already exists; use --overwrite to replace it, or --out for another folder",
+                    place.display()
+                );
+            }
+        }
+        Ok(())
+    }
+
+    /// Tells what a task left ahead of landing it. If all tasks are announced first, no file is ever moved.
+    pub fn announce(&mut self, task: TaskIndex, outputs: &[FileEntry]) {
+        for entry in outputs.iter().filter(|entry| entry.content.is_some()) {
+            let claim = self.claims.entry(key_of(&entry.path)).or_insert(Claim::Expected(task));
+            if matches!(*claim, Claim::Expected(other) if other != task) {
+                *claim = Claim::Several;
+            }
+        }
+    }
+
+    /// Lands what a task left, each file whole or not at all. `write` fills a file with a blob's bytes.
+    pub fn land(
+        &mut self,
+        task: TaskIndex,
+        outputs: &[FileEntry],
+        write: &mut dyn FnMut(Blob, &mut File) -> io::Result<()>,
+    ) -> Result<(), LandError> {
+        if !outputs.is_empty() {
+            fs::create_dir_all(&self.out).map_err(failed(&self.out))?;
+        }
+        let mut outcome = Ok(());
+        for entry in outputs {
+            outcome = outcome.and(match &entry.content {
+                _ if !is_safe_path(&entry.path) => Err(LandError::Unsafe(entry.path.clone())),
+                None => reach(&self.out, &entry.path, true).map(drop),
+                Some(content) => self.land_file(task, entry, content, write),
+            });
+        }
+        outcome
+    }
+
+    /// In place of [`Landing::land`] for a task that an earlier run did, with what `Resume::lookup` found.
+    /// Later tasks then know that its paths are taken, and files that belong elsewhere now are copied.
+    pub fn adopt(&mut self, task: TaskIndex, outputs: &[(FileEntry, PathBuf)]) -> Result<(), LandError> {
+        let mut outcome = Ok(());
+        for (entry, found) in outputs {
+            let key = key_of(&entry.path);
+            if *found == self.out.join(numbered(task, &entry.path)) && !self.claims.contains_key(&key) {
+                self.claims.insert(key, Claim::Several);
+            }
+            if *found == self.place_of(task, &entry.path)
+                && (self.is_shared(key) || !self.claims.contains_key(&key))
+            {
+                self.claims.entry(key).or_insert(Claim::Written(task));
+                continue;
+            }
+            outcome = outcome.and(self.land(task, std::slice::from_ref(entry), &mut |blob, file| {
+                io::copy(&mut File::open(found)?, file)?;
+                file.rewind()?;
+                let changed = || io::Error::other(format!("{} has changed", found.display()));
+                (blob_of(file)? == blob).then_some(()).ok_or_else(changed)
+            }));
+        }
+        outcome
+    }
+
+    fn land_file(
+        &mut self,
+        task: TaskIndex,
+        entry: &FileEntry,
+        content: &Content,
+        write: &mut WriteBlob,
+    ) -> Result<(), LandError> {
+        let (path, key) = (&entry.path, key_of(&entry.path));
+        let claim = self.claims.get(&key).copied();
+        let moved = match claim {
+            _ if self.is_shared(key) => Ok(()),
+            Some(Claim::Written(other)) if other != task => self.move_aside(other, path, false),
+            Some(Claim::Found(other)) if other != task => self.move_aside(other, path, true),
+            Some(Claim::Expected(other)) if other != task => Ok(()),
+            _ => return self.land_alone(task, entry, content, write),
+        };
+        self.claims.insert(key, Claim::Several);
+        let path = numbered(task, path);
+        self.reserve(&path).and_then(|()| self.put(&path, content, entry.executable, write)).and(moved)
+    }
+
+    fn land_alone(
+        &mut self,
+        task: TaskIndex,
+        entry: &FileEntry,
+        content: &Content,
+        write: &mut WriteBlob,
+    ) -> Result<(), LandError> {
+        let key = key_of(&entry.path);
+        let put = self.put(&entry.path, content, entry.executable, write);
+        let claim = match put {
+            Ok(false) if self.claims.get(&key) != Some(&Claim::Written(task)) => Claim::Found(task),
+            Ok(_) => Claim::Written(task),
+            Err(_) => Claim::Expected(task),
+        };
+        self.claims.insert(key, claim);
+        // An earlier fetch may have learned that several tasks leave this path.
+        let aside = self.out.join(numbered(task, &entry.path));
+        if put.is_err() && look(&aside).ok().flatten().is_some_and(|found| holds(&aside, &found, content)) {
+            self.claims.insert(key, Claim::Several);
+            return Ok(());
+        }
+        put.map(drop)
+    }
+
+    /// A task may itself leave a path such as `2/out.txt`; its file is never replaced by task 2's `out.txt`.
+    fn reserve(&mut self, numbered_path: &str) -> Result<(), LandError> {
+        match self.claims.insert(key_of(numbered_path), Claim::Several) {
+            Some(Claim::Written(other)) => self.move_aside(other, numbered_path, false),
+            Some(Claim::Found(other)) => self.move_aside(other, numbered_path, true),
+            _ => Ok(()),
+        }
+    }
+
+    fn move_aside(&mut self, task: TaskIndex, path: &str, may_be_users: bool) -> Result<(), LandError> {
+        let (from, aside) = (self.out.join(path), numbered(task, path));
+        let Some(found) = look(&from)?.filter(|found| found.is_file()) else { return Ok(()) };
+        let keep = may_be_users && !self.is_ours(&from);
+        self.reserve(&aside)?;
+        reach(&self.out, folder_of(&aside), true)?;
+        let to = self.out.join(&aside);
+        if !keep && look(&to)?.is_none() {
+            rename(&from, &to, false)?;
+        } else {
+            let content =
+                Content::Blob(File::open(&from).and_then(|file| blob_of(&file)).map_err(failed(&from))?);
+            let executable = found.permissions().mode() & 0o100 != 0;
+            self.put(&aside, &content, executable, &mut |_, file| {
+                io::copy(&mut File::open(&from)?, file).map(drop)
+            })?;
+            if !keep {
+                fs::remove_file(&from).map_err(failed(&from))?;
+            }
+        }
+        // Folders that only held the file go with it; the first that holds more stops this.
+        let _ =
+            paths::with_folders(path).skip(1).try_for_each(|folder| fs::remove_dir(self.out.join(folder)));
+        Ok(())
+    }
+
+    /// False if the same content was there already.
+    fn put(
+        &self,
+        path: &str,
+        content: &Content,
+        executable: bool,
+        write: &mut WriteBlob,
+    ) -> Result<bool, LandError> {
+        reach(&self.out, folder_of(path), true)?;
+        let place = self.out.join(path);
+        let found = look(&place)?;
+        match &found {
+            Some(found) if found.is_dir() => {
+                return Err(LandError::Blocked {
+                    path: place,
+                    why: "it is a folder, and the output is a file",
+                });
+            }
+            Some(found) if holds(&place, found, content) => {
+                let mode = found.permissions().mode();
+                if executable && mode & 0o100 == 0 {
+                    let runnable = fs::Permissions::from_mode(mode | (mode & 0o444) >> 2);
+                    fs::set_permissions(&place, runnable).map_err(failed(&place))?;
+                }
+                return Ok(false);
+            }
+            Some(_) if !self.overwrite && !self.is_ours(&place) => return Err(LandError::Clash(place)),
+            _ => {}
+        }
+        let staged = Staged::write(&place, content, executable, write).map_err(failed(&place))?;
+        staged.publish(&place, found.is_some() || self.overwrite).map(|()| true)
+    }
+}

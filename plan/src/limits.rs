@@ -1,0 +1,18 @@
+//! What one job may hold. Input past a limit is refused before anything runs.
+
+pub const TASKS_MAX: u32 = 100_000_000;
+pub const WORKFLOW_TASKS_MAX: u32 = 10_000_000;
+/// Pairs of a task and a task that it waits for.
+pub const EDGES_MAX: usize = 50_000_000;
+pub const SOURCES_MAX: usize = 32;
+/// Bytes of a list or a CSV file.
+pub const LIST_MAX: usize = 1_000_000_000;
+/// Bytes of one line or row.
+pub const LINE_MAX: usize = 1_000_000;
+/// Bytes of a workflow file.
+pub const WORKFLOW_FILE_MAX: usize = 64_000_000;
+/// Bytes of one task's arguments and environment, with its placeholders filled.
+pub const COMMAND_MAX: usize = 4_000_000;
+/// Input files and folders of a job.
+pub const FILES_MAX: usize = 10_000_000;
+pub const WIDTH_MAX: u32 = 100_000;

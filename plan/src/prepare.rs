@@ -1,0 +1,110 @@
+//! From options to a plan.
+
+use crate::PlanError;
+use crate::command::Written;
+use crate::draft::Draft;
+use crate::error::refuse;
+use crate::local::{Catalog, LocalFile};
+use crate::options::{JobFlags, JobOptions, SourceOption};
+use crate::plan::{JobSettings, Plan};
+use crate::workflow;
+use std::path::Path;
+
+/// A job that is ready to submit.
+#[derive(Debug)]
+pub struct Prepared {
+    pub plan: Plan,
+    /// By the numbers that the plan gives them.
+    pub files: Vec<LocalFile>,
+}
+
+/// Plans the job, with paths taken from `cwd`. All bad input fails here.
+pub fn prepare(options: &JobOptions, cwd: &Path) -> Result<Prepared, PlanError> {
+    let has_glob = options.sources.iter().any(|source| matches!(source, SourceOption::Files(_)));
+    let has_paths = has_glob || !options.step.input.is_empty() || !options.step.output.is_empty();
+    match (&options.workflow[..], &options.command[..]) {
+        ([], []) => refuse!("nothing to run: give a command after `--`, or a workflow file"),
+        ([], _) => assemble(vec![single_step(options)?], &options.job, cwd, Kind::Command),
+        ([path], [])
+            if cwd.join(path).is_file() || path.extension().is_some() || path.starts_with("/dev") =>
+        {
+            from_workflow(path, options, cwd, Kind::Workflow)
+        }
+        ([word, ..], []) => {
+            refuse!("`{0}` is no workflow file; a command goes after `--`, as in `-- {0} …`", word.display())
+        }
+        ([word, ..], _) if has_paths => refuse!(
+            "unexpected `{}` before `--`; put quotes around a glob, so that your shell does not expand it",
+            word.display()
+        ),
+        ([word, ..], _) => {
+            refuse!("give either a workflow file (`{}`) or a command, not both", word.display())
+        }
+    }
+}
+
+/// A workflow's tasks and their order, for simulation: inputs and commands may be missing.
+///
+/// Paths are taken from the current folder or, if that fails, from the file's own.
+pub fn load_workflow_shape(path: impl AsRef<Path>) -> Result<Plan, PlanError> {
+    let (path, options) = (path.as_ref(), JobOptions::default());
+    let shape = from_workflow(path, &options, Path::new("."), Kind::Shape).or_else(|error| {
+        let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else { return Err(error) };
+        from_workflow(Path::new(name), &options, &Path::new(".").join(folder), Kind::Shape).map_err(|_| error)
+    });
+    Ok(shape?.plan)
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Command,
+    Workflow,
+    Shape,
+}
+
+fn single_step(options: &JobOptions) -> Result<Draft, PlanError> {
+    let (words, flags) = (&options.command, options.step.clone());
+    if flags.cwd.is_some() && !flags.input.is_empty() {
+        refuse!("--cwd sends no files, so it cannot go with --input");
+    }
+    let Some(program) = words[0].split_whitespace().next() else { refuse!("the command is empty") };
+    if !flags.shell && words.len() == 1 && words[0].contains(' ') && !program.contains('/') {
+        refuse!("`{}` would be the name of one program; add --shell, or drop the quotes", words[0]);
+    }
+    let reads_stdin = |source: &&SourceOption| matches!(source, SourceOption::Lines(name) | SourceOption::Rows(name) if name == "-");
+    if options.sources.iter().filter(reads_stdin).count() > 1 {
+        refuse!("only one source of items can read stdin");
+    }
+    let program = program.rsplit('/').find(|name| !name.is_empty()).unwrap_or(program);
+    Ok(Draft {
+        name: options.job.name.clone().unwrap_or_else(|| program.chars().take(100).collect()),
+        place: String::new(),
+        sources: options.sources.clone(),
+        command: match flags.shell {
+            true => Written::Script { text: words.join(" "), strict: false },
+            false => Written::Words(words.clone()),
+        },
+        flags,
+        priority: 0,
+        after: Vec::new(),
+    })
+}
+
+fn from_workflow(path: &Path, options: &JobOptions, cwd: &Path, kind: Kind) -> Result<Prepared, PlanError> {
+    let (drafts, mut job) = workflow::read(path, options, cwd, kind)?;
+    job.name = job.name.or_else(|| Some(path.file_stem()?.to_string_lossy().into_owned()));
+    assemble(drafts, &job, cwd, kind)
+}
+
+fn assemble(drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> Result<Prepared, PlanError> {
+    let JobFlags { name, priority, max_failures, policy, map, value, deadline, preemptible } = job.clone();
+    let priority = priority.unwrap_or(0);
+    let settings = JobSettings { priority, max_failures, policy, map, value, deadline, preemptible };
+    settings.check().map_err(PlanError::new)?;
+    let mut catalog = Catalog::new(cwd);
+    let plan = workflow::link(&drafts, &mut catalog, kind)?;
+    let name = name.or_else(|| Some(drafts.first()?.name.clone())).unwrap_or_default();
+    let plan = Plan { name, settings, inputs: catalog.inputs, ..plan };
+    plan.validate().map_err(PlanError::new)?;
+    Ok(Prepared { plan, files: catalog.files })
+}

@@ -1,0 +1,217 @@
+//! Placeholders in a shell script.
+//!
+//! Items are never pasted into the script. Each is assigned to a variable in front of it, and the script
+//! refers to the variable. The scanner here only picks the spelling that makes the reference one word, so
+//! even a script that it misreads cannot make the shell parse an item.
+
+use crate::PlanError;
+use crate::error::refuse;
+use crate::limits::COMMAND_MAX;
+use crate::source::{Items, Source};
+use crate::template::{Field, Part, Template};
+use sapwood_protocol::text::shell_word;
+use serde::{Deserialize, Serialize};
+use std::collections::VecDeque;
+
+/// What surrounds a place in a script.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+enum Context {
+    Plain,
+    Parentheses,
+    Backticks,
+    Single,
+    /// Bash's `$'…'`.
+    Escaping,
+    Double,
+    Arithmetic,
+    Comment,
+    HereDocument,
+    QuotedHereDocument,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Script {
+    /// Bash with `-euo pipefail`, and not `sh`.
+    pub strict: bool,
+    pub template: Template,
+    /// One for each placeholder.
+    contexts: Vec<Context>,
+}
+
+impl Script {
+    pub fn new(mut template: Template, strict: bool, sources: &[Source]) -> Result<Script, PlanError> {
+        let mut scanner = Scanner::default();
+        let mut contexts = Vec::new();
+        let (mut starts_word, parts) = (true, template.0.len());
+        for (at, part) in template.0.iter_mut().enumerate() {
+            match part {
+                Part::Text(text) => {
+                    // A backslash before a placeholder would escape our quote; make it stand for itself.
+                    if scanner.scan(text) && at + 1 < parts {
+                        text.push('\\');
+                    }
+                    starts_word = text.trim_end_matches(['"', '\'']).ends_with([' ', '\t', '\n']);
+                }
+                Part::Field(field) => {
+                    if scanner.context() == Context::QuotedHereDocument {
+                        refuse!(
+                            "a placeholder cannot be filled in a here-document whose end word is quoted; \
+                             drop the quotes, or write {{{{…}}}} for plain braces"
+                        );
+                    }
+                    if std::mem::take(&mut starts_word) {
+                        *field = field.starting_word(sources);
+                    }
+                    scanner.in_word = true;
+                    contexts.push(scanner.context());
+                }
+            }
+        }
+        Ok(Script { strict, template, contexts })
+    }
+
+    /// The placeholders inside `$((…))`, where bash would evaluate anything but a number.
+    pub fn arithmetic_fields(&self) -> impl Iterator<Item = &Field> {
+        let placed = self.template.fields().zip(&self.contexts);
+        placed.filter(|(_, context)| **context == Context::Arithmetic).map(|(field, _)| field)
+    }
+
+    pub fn argv(&self, items: Items) -> Vec<String> {
+        let mut script = String::new();
+        let mut assigned: Vec<Field> = Vec::new();
+        let mut contexts = self.contexts.iter();
+        let body = self.template.render_with(|field| {
+            let known = assigned.iter().position(|known| known == field);
+            let name = format!("sapwood_{}", known.unwrap_or(assigned.len()) + 1);
+            if known.is_none() && script.len() <= COMMAND_MAX {
+                assigned.push(*field);
+                script += &format!("{name}={}; ", shell_word(&field.text(items)));
+            }
+            match contexts.next() {
+                Some(Context::Single) => format!("'\"${name}\"'"),
+                Some(Context::Escaping) => format!("'\"${name}\"$'"),
+                // One word with or without quotes around it, should a `case` pattern have misled the scanner.
+                Some(Context::Double) => format!("${{{name}+\"${name}\"}}"),
+                Some(Context::Arithmetic | Context::HereDocument) => format!("${{{name}}}"),
+                _ => format!("\"${name}\""),
+            }
+            .into()
+        });
+        let shell: &[&str] = if self.strict { &["bash", "-euo", "pipefail", "-c"] } else { &["sh", "-c"] };
+        shell.iter().map(|&word| word.to_owned()).chain([script + &body]).collect()
+    }
+
+    /// The script as a person would write it for these items.
+    pub fn shown(&self, items: Items) -> String {
+        let mut contexts = self.contexts.iter();
+        self.template.render_with(|field| {
+            let text = field.text(items);
+            let word = shell_word(&text);
+            match contexts.next() {
+                _ if word == text => text,
+                Some(Context::HereDocument) => text,
+                Some(Context::Single) => text.replace('\'', r"'\''").into(),
+                Some(Context::Escaping) => format!("'{word}$'").into(),
+                Some(Context::Double) => format!("\"{word}\"").into(),
+                _ => word.into_owned().into(),
+            }
+        })
+    }
+}
+
+#[derive(Default)]
+struct Scanner {
+    open: Vec<Context>,
+    /// The end word of each here-document that is announced or open, and whether it is quoted.
+    documents: VecDeque<(String, bool)>,
+    in_word: bool,
+}
+
+impl Scanner {
+    fn context(&self) -> Context {
+        self.open.last().copied().unwrap_or(Context::Plain)
+    }
+
+    /// Reads on. True if the text ends in a backslash that escapes what follows.
+    fn scan(&mut self, text: &str) -> bool {
+        let mut rest = text;
+        while let Some(c) = rest.chars().next() {
+            let literal = [Context::Single, Context::Comment, Context::QuotedHereDocument];
+            let used = if c == '\\' && !literal.contains(&self.context()) {
+                let Some(escaped) = rest[1..].chars().next() else { return true };
+                self.in_word = true;
+                1 + escaped.len_utf8()
+            } else {
+                let used = self.step(c, rest);
+                self.in_word = !" \t\n;&|(".contains(c);
+                used
+            };
+            rest = &rest[used..];
+        }
+        false
+    }
+
+    /// Takes the token at the start of `rest`, whose first character is `c`, and gives its length.
+    fn step(&mut self, c: char, rest: &str) -> usize {
+        use Context::*;
+        let context = self.context();
+        let is_code = matches!(context, Plain | Parentheses | Backticks);
+        match (context, c) {
+            (Single | Escaping, '\'') | (Double, '"') | (Backticks, '`') | (Parentheses, ')') => {
+                self.close(1)
+            }
+            (Arithmetic, ')') => self.close(1),
+            (Comment, '\n') => self.close(0),
+            (HereDocument | QuotedHereDocument, '\n') => {
+                let line = rest[1..].split('\n').next().unwrap_or("");
+                if self.documents.front().is_some_and(|(end, _)| end == line.trim_start_matches('\t')) {
+                    self.documents.pop_front();
+                    return self.close(1 + line.len());
+                }
+                1
+            }
+            (Single | Escaping | Comment | QuotedHereDocument, _) => c.len_utf8(),
+            _ if rest.starts_with("$((") || (is_code && rest.starts_with("((")) => {
+                self.open.push(Arithmetic);
+                self.enter(Arithmetic, if c == '$' { 3 } else { 2 })
+            }
+            _ if rest.starts_with("$(") => self.enter(Parentheses, 2),
+            (_, '`') => self.enter(Backticks, 1),
+            (Arithmetic, '(') => self.enter(Arithmetic, 1),
+            _ if !is_code => c.len_utf8(),
+            _ if rest.starts_with("$'") => self.enter(Escaping, 2),
+            _ if rest.starts_with("<<<") => 3,
+            _ if rest.starts_with("<<") => self.announce_document(rest),
+            (_, '\'') => self.enter(Single, 1),
+            (_, '"') => self.enter(Double, 1),
+            (_, '(') => self.enter(Parentheses, 1),
+            (_, '#') if !self.in_word => self.enter(Comment, 1),
+            (_, '\n') => match self.documents.front() {
+                _ if self.open.contains(&HereDocument) => 1,
+                Some((_, true)) => self.enter(QuotedHereDocument, 0),
+                Some((_, false)) => self.enter(HereDocument, 0),
+                None => 1,
+            },
+            _ => c.len_utf8(),
+        }
+    }
+
+    fn enter(&mut self, context: Context, length: usize) -> usize {
+        self.open.push(context);
+        length
+    }
+
+    fn close(&mut self, length: usize) -> usize {
+        self.open.pop();
+        length
+    }
+
+    fn announce_document(&mut self, rest: &str) -> usize {
+        let tail = rest[2..].trim_start_matches('-').trim_start_matches([' ', '\t']);
+        let word = tail.split(|c| " \t\n;&|<>()".contains(c)).next().unwrap_or("");
+        let end = word.replace(['\'', '"', '\\'], "");
+        let quoted = end != word;
+        self.documents.push_back((end, quoted));
+        rest.len() - tail.len() + word.len()
+    }
+}

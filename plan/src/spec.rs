@@ -1,0 +1,205 @@
+//! Expands one task of a plan, and checks what comes back from it.
+
+use crate::command::Command;
+use crate::glob::Glob;
+use crate::limits::COMMAND_MAX;
+use crate::paths::{is_within, with_folders};
+use crate::plan::{FOLDER, Plan, Step};
+use crate::source::Items;
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use rustc_hash::{FxHashMap, FxHashSet};
+use sapwood_protocol::text::{printable, shell_word};
+use sapwood_protocol::{
+    Blob, Content, Declared, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX, Mode, TaskIndex, TaskSpec,
+    is_safe_path,
+};
+
+/// What the root knows by the time that a task is ready.
+pub trait Sources {
+    /// The content of the client's file with this number.
+    fn file(&self, index: u32) -> Option<Blob>;
+    /// What a task that succeeded left.
+    fn outputs(&self, task: TaskIndex) -> Option<&[FileEntry]>;
+}
+
+impl Step {
+    pub(crate) fn declared(&self, items: Items) -> impl Iterator<Item = Declared> {
+        self.outputs.iter().map(move |output| match output.is_glob {
+            true => Declared::Glob(output.render(items)),
+            false => Declared::Path(output.render(items)),
+        })
+    }
+
+    /// The task without its files. Cut short once it is past `COMMAND_MAX`.
+    pub(crate) fn bare_spec(&self, task: TaskIndex) -> (TaskSpec, usize) {
+        let items = self.items(task);
+        let argv = self.command.argv(items);
+        let mut bytes = argv.iter().map(String::len).sum::<usize>();
+        let mut env = Vec::with_capacity(self.env.len());
+        for (name, value) in &self.env {
+            if bytes <= COMMAND_MAX {
+                let value = value.render(items);
+                bytes += name.len() + value.len();
+                env.push((name.clone(), value));
+            }
+        }
+        let mode = match self.command {
+            Command::Rehearsal { output_bytes } => Mode::Rehearsal { output_bytes },
+            _ if self.settings.persistent => Mode::Persistent { line: items.joined('\t') },
+            _ => Mode::Process,
+        };
+        let (cwd, timeout) = (self.settings.cwd.clone(), self.settings.timeout);
+        (TaskSpec { argv, env, cwd, timeout, mode, inputs: Vec::new(), outputs: Vec::new() }, bytes)
+    }
+}
+
+impl Plan {
+    fn known_step(&self, task: TaskIndex) -> Result<&Step, String> {
+        self.step(task).ok_or_else(|| format!("the job has no task {}", u64::from(task) + 1))
+    }
+
+    /// Everything that a node needs to run the task. An error is the task's failure.
+    pub fn spec(&self, task: TaskIndex, sources: &dyn Sources) -> Result<TaskSpec, String> {
+        let step = self.known_step(task)?;
+        let (mut spec, bytes) = step.bare_spec(task);
+        if bytes > COMMAND_MAX {
+            return Err(format!("the command and its environment are over the limit of {COMMAND_MAX} bytes"));
+        }
+        if spec.cwd.is_some() {
+            return Ok(spec);
+        }
+        for declared in step.declared(step.items(task)) {
+            let (Declared::Path(path) | Declared::Glob(path)) = &declared;
+            if !is_safe_path(path) {
+                return Err(format!("the output {path:?} is not inside the task's folder"));
+            }
+            spec.outputs.push(declared);
+        }
+        if !self.parents(task).is_empty() {
+            spec.inputs = self.made_inputs(step, task, sources)?;
+        }
+        for (path, file) in step.groups(task).flat_map(|group| self.inputs.group(group)) {
+            let content = (file != FOLDER).then(|| sources.file(file).map(Content::Blob));
+            if content == Some(None) {
+                return Err(format!("the input {path:?} has not arrived"));
+            }
+            let executable = self.inputs.executable.get(file as usize) == Some(&true);
+            spec.inputs.push(FileEntry { path: path.to_owned(), executable, content: content.flatten() });
+        }
+        // The sort is stable, so a file that a task made wins over the client's.
+        spec.inputs.sort_by(|a, b| a.path.cmp(&b.path));
+        spec.inputs.dedup_by(|a, b| a.path == b.path);
+        if spec.inputs.len() > FILES_PER_TASK_MAX {
+            return Err(format!("{} inputs are over the limit of {FILES_PER_TASK_MAX}", spec.inputs.len()));
+        }
+        Ok(spec)
+    }
+
+    /// The outputs of the task's parents that it reads.
+    fn made_inputs(
+        &self,
+        step: &Step,
+        task: TaskIndex,
+        sources: &dyn Sources,
+    ) -> Result<Vec<FileEntry>, String> {
+        let (mut paths, mut globs) = (FxHashSet::default(), Vec::new());
+        for input in &step.inputs {
+            let text = input.render(step.items(task));
+            match input.is_glob {
+                true => globs.push(Glob::parse(&text).map_err(|error| error.to_string())?),
+                false => _ = paths.insert(text),
+            }
+        }
+        let is_read = |path: &str| {
+            with_folders(path).chain([""]).any(|path| paths.contains(path))
+                || globs.iter().any(|glob| glob.covers(path))
+        };
+        let mut made: FxHashMap<&str, (TaskIndex, &FileEntry)> = FxHashMap::default();
+        for &parent in self.parents(task) {
+            let maker = self.known_step(parent)?;
+            if step.inputs.is_empty() || maker.outputs.is_empty() || maker.settings.cwd.is_some() {
+                continue;
+            }
+            let missing = || format!("the outputs of {:?} are not there", self.task_name(parent));
+            for entry in
+                sources.outputs(parent).ok_or_else(missing)?.iter().filter(|entry| is_read(&entry.path))
+            {
+                if let Some((other, _)) =
+                    made.insert(&entry.path, (parent, entry)).filter(|old| old.1 != entry)
+                {
+                    let (one, other) = (self.task_name(other), self.task_name(parent));
+                    return Err(format!("{one:?} and {other:?} left different files at {:?}", entry.path));
+                }
+            }
+        }
+        Ok(made.into_values().map(|(_, entry)| entry.clone()).collect())
+    }
+
+    /// Whether a node may return these files for the task. Some may be absent, as after a failure.
+    pub fn check_outputs(&self, task: TaskIndex, outputs: &[FileEntry]) -> Result<(), String> {
+        let step = self.known_step(task)?;
+        if outputs.is_empty() {
+            return Ok(());
+        }
+        if step.settings.cwd.is_some() {
+            return Err("a task with --cwd returns no files".to_owned());
+        }
+        if outputs.len() > FILES_PER_TASK_MAX {
+            return Err(format!("{} outputs are over the limit of {FILES_PER_TASK_MAX}", outputs.len()));
+        }
+        let (paths, globs) = split_declared(step.declared(step.items(task)))?;
+        let mut is_file = FxHashMap::default();
+        for FileEntry { path, content, .. } in outputs {
+            let is_declared = || {
+                paths.iter().any(|declared| is_within(path, declared))
+                    || with_folders(path).any(|path| globs.is_match(path))
+            };
+            let fault = match content {
+                _ if !is_safe_path(path) => "is not inside the task's folder",
+                _ if !step.outputs.is_empty() && !is_declared() => "was not declared",
+                _ if is_file.insert(path.as_str(), content.is_some()).is_some() => "is listed twice",
+                Some(Content::Inline(bytes)) if bytes.len() > INLINE_MAX => "is too large to be sent inline",
+                _ => continue,
+            };
+            return Err(format!("the output {path:?} {fault}"));
+        }
+        let mut folders = outputs.iter().flat_map(|entry| with_folders(&entry.path).skip(1));
+        match folders.find(|folder| is_file.get(folder) == Some(&true)) {
+            Some(path) => Err(format!("the output {path:?} is both a file and a folder")),
+            None => Ok(()),
+        }
+    }
+}
+
+/// Globs are compiled as the node compiles them, so that both agree on what matches.
+pub(crate) fn split_declared(
+    declared: impl Iterator<Item = Declared>,
+) -> Result<(Vec<String>, GlobSet), String> {
+    let (mut paths, mut globs) = (Vec::new(), GlobSetBuilder::new());
+    for output in declared {
+        match output {
+            Declared::Path(path) => paths.push(path),
+            Declared::Glob(text) => {
+                let glob = GlobBuilder::new(&text).literal_separator(true).backslash_escape(true).build();
+                globs.add(glob.map_err(|error| error.to_string())?);
+            }
+        }
+    }
+    Ok((paths, globs.build().map_err(|error| error.to_string())?))
+}
+
+/// The task's command line, as `--dry-run` shows it: on one line, and safe for a terminal.
+pub fn describe(plan: &Plan, task: TaskIndex) -> String {
+    let Some(step) = plan.step(task) else { return String::new() };
+    let (spec, _) = step.bare_spec(task);
+    let command = match &step.command {
+        Command::Script(script) => script.shown(step.items(task)).trim().to_owned(),
+        _ => spec.argv.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "),
+    };
+    let line = match spec.mode {
+        Mode::Process => command,
+        Mode::Persistent { line } => format!("{command} <<< {}", shell_word(&line)),
+        Mode::Rehearsal { .. } => step.name.clone(),
+    };
+    printable(&line).into_owned()
+}

@@ -1,0 +1,171 @@
+//! Expands a workflow's steps, each after the steps whose outputs may be its items.
+
+use super::made::{Made, Maker};
+use crate::PlanError;
+use crate::draft::{Draft, Expanded, each_file};
+use crate::error::refuse;
+use crate::glob::{self, Glob};
+use crate::limits::WORKFLOW_TASKS_MAX;
+use crate::local::Catalog;
+use crate::options::SourceOption;
+use crate::paths;
+use crate::validate::cycle_from;
+
+pub(super) fn cycle_error(names: &[String]) -> PlanError {
+    const SHOWN_MAX: usize = 30;
+    let mut shown: Vec<&str> = names.iter().map(String::as_str).take(SHOWN_MAX).collect();
+    shown.extend((names.len() > SHOWN_MAX).then_some("…"));
+    shown.extend(names.first().map(String::as_str));
+    PlanError::new(format!("the workflow has a cycle: {}", shown.join(" -> ")))
+}
+
+fn item_globs(draft: &Draft) -> impl Iterator<Item = &str> {
+    draft.sources.iter().filter_map(|source| match source {
+        SourceOption::Files(text) => Some(text.as_str()),
+        _ => None,
+    })
+}
+
+/// A glob for all that an output may turn out to be: what stands between its fixed ends is left open.
+fn output_shape(text: &str) -> Result<Glob, PlanError> {
+    let text = paths::tidy(text.to_owned());
+    let (start, end) = (text.find(['{', '*', '?', '[']), text.rfind(['}', '*', '?', ']']));
+    let (Some(start), Some(end)) = (start, end) else { return Glob::parse(&glob::escape(&text)) };
+    Ok(Glob::between(&text[..start], &text[end + 1..]))
+}
+
+/// The steps in the file's order, and what they make.
+pub(super) fn expand_all(
+    drafts: &[Draft],
+    catalog: &mut Catalog,
+) -> Result<(Vec<Expanded>, Made), PlanError> {
+    let feeders = possible_feeders(drafts, catalog)?;
+    let mut expanded: Vec<Option<Expanded>> = drafts.iter().map(|_| None).collect();
+    let mut made = Made::default();
+    let mut pending: Vec<usize> = (0..drafts.len()).collect();
+    let mut order = vec![0; drafts.len()];
+    let (mut done, mut tasks) = (0, 0u32);
+    while !pending.is_empty() {
+        let waits_for = |at: usize| feeders[at].iter().copied().find(|&feeder| expanded[feeder].is_none());
+        let mut ready: Vec<usize> = pending.iter().copied().filter(|&at| waits_for(at).is_none()).collect();
+        if ready.is_empty() {
+            // Feeders are only possible ones, so start from a step that has items already.
+            let mut has_items =
+                |at: usize| item_globs(&drafts[at]).all(|text| each_file(text, None, catalog, &made).is_ok());
+            ready.extend(pending.iter().copied().find(|&at| has_items(at)));
+        }
+        if ready.is_empty() {
+            let cycle =
+                cycle_from(pending[0] as u32, |at| waits_for(at as usize).map_or(at, |next| next as u32));
+            let names: Vec<String> = cycle.iter().map(|&at| drafts[at as usize].name.clone()).collect();
+            let first = &drafts[cycle[0] as usize];
+            let globs = item_globs(first).collect::<Vec<_>>().join("`, `");
+            refuse!("{}: no file matches `{globs}`, or {}", first.place, cycle_error(&names));
+        }
+        for at in ready {
+            let draft = &drafts[at];
+            let one = refuse_unknown_items(at, drafts, catalog, &made)
+                .and_then(|()| draft.expand(catalog, &made))
+                .map_err(|error| error.at(&draft.place))?;
+            tasks = tasks.saturating_add(one.step.count);
+            if tasks > WORKFLOW_TASKS_MAX {
+                refuse!(
+                    "{}: the workflow has more than the limit of {WORKFLOW_TASKS_MAX} tasks",
+                    draft.place
+                );
+            }
+            declare(&one, at, drafts, &mut made).map_err(|error| error.at(&draft.place))?;
+            expanded[at] = Some(one);
+            order[at] = done;
+            done += 1;
+        }
+        pending.retain(|&at| expanded[at].is_none());
+    }
+    // A step that went ahead of a possible feeder must not have missed items by it.
+    for (at, draft) in drafts.iter().enumerate() {
+        for text in item_globs(draft).filter(|_| feeders[at].iter().any(|&feeder| order[feeder] > order[at]))
+        {
+            let glob = catalog.glob_inside(text)?;
+            if let Some((path, maker)) =
+                made.matching(&glob).find(|(_, by)| order[by.step as usize] > order[at])
+            {
+                let other = drafts[maker.step as usize].name.clone();
+                let cycle = cycle_error(&[draft.name.clone(), other.clone()]);
+                refuse!("{}: `{text}` matches {path}, which `{other}` makes later, so {cycle}", draft.place);
+            }
+        }
+    }
+    Ok((expanded.into_iter().flatten().collect(), made))
+}
+
+/// For each step, the others with an output that its `each-file` might match.
+fn possible_feeders(drafts: &[Draft], catalog: &Catalog) -> Result<Vec<Vec<usize>>, PlanError> {
+    let mut feeders = vec![Vec::new(); drafts.len()];
+    let mut shapes = Vec::new();
+    for (at, draft) in drafts.iter().enumerate() {
+        for text in &draft.flags.output {
+            shapes.push((at, text, output_shape(text).map_err(|error| error.at(&draft.place))?));
+        }
+    }
+    for (at, draft) in drafts.iter().enumerate() {
+        for text in item_globs(draft) {
+            let glob = catalog.glob_inside(text).map_err(|error| error.at(&draft.place))?;
+            let holds_it = |output: &str| paths::is_within(text, output.trim_end_matches('/'));
+            let feeds = |(by, output, shape): &&(usize, &String, Glob)| {
+                *by != at && (shape.may_overlap(&glob) || holds_it(output))
+            };
+            feeders[at].extend(shapes.iter().filter(feeds).map(|(by, ..)| *by));
+        }
+    }
+    Ok(feeders)
+}
+
+/// Tasks are counted before anything runs, so items cannot come from files that are only known later.
+fn refuse_unknown_items(
+    at: usize,
+    drafts: &[Draft],
+    catalog: &Catalog,
+    made: &Made,
+) -> Result<(), PlanError> {
+    for text in item_globs(&drafts[at]) {
+        let (glob, mut makers) = (catalog.glob_inside(text)?, Vec::new());
+        if made.matching(&glob).next().is_none() {
+            made.unlisted_makers(&glob, &mut makers);
+        }
+        if let Some(maker) = makers.first() {
+            refuse!(
+                "`{text}` would match files that `{}` does not name one by one, so the number of tasks is \
+                 unknown; list its outputs, or use `range` with an `input`",
+                drafts[maker.step as usize].name
+            );
+        }
+    }
+    Ok(())
+}
+
+fn declare(expanded: &Expanded, at: usize, drafts: &[Draft], made: &mut Made) -> Result<(), PlanError> {
+    let step = &expanded.step;
+    for output in &step.outputs {
+        for index in 0..step.count {
+            let (path, maker) = (output.render(step.items(index)), Maker { step: at as u32, index });
+            if output.is_glob {
+                made.add_glob(&path, maker)?;
+            } else if let Err(other) = made.add_path(path, output.ends_in_slash(), maker) {
+                let path = output.render(step.items(index));
+                let both = match other.step == maker.step {
+                    true => {
+                        [other.index, index].map(|at| format!("{}:{}", step.name, step.items(at).joined(' ')))
+                    }
+                    false => [drafts[other.step as usize].name.clone(), step.name.clone()],
+                };
+                refuse!(
+                    "`{}` and `{}` both make {path}; give each its own output, or write `{path}/` for a folder \
+                     that they fill together",
+                    both[0],
+                    both[1]
+                );
+            }
+        }
+    }
+    Ok(())
+}

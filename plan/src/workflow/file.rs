@@ -1,0 +1,230 @@
+//! Reads a workflow file into drafts.
+
+use crate::PlanError;
+use crate::command::Written;
+use crate::draft::Draft;
+use crate::error::{refuse, suggest};
+use crate::limits::WORKFLOW_FILE_MAX;
+use crate::options::{JobFlags, JobOptions, SourceOption, StepFlags};
+use crate::prepare::Kind;
+use crate::read::text;
+use rustc_hash::FxHashSet;
+use sapwood_protocol::units::parse_duration;
+use std::path::Path;
+use std::str::FromStr;
+use toml::de::{DeTable, DeValue};
+
+const KEYS: &str = "name command shell after each-file each-line each-row range input output env cwd needs on \
+    retries retry-delay timeout estimate priority speculate persistent width min-width cross-site site \
+    leader-only max-failures policy map value deadline preemptible";
+
+/// The steps, and the job's options. What the command line sets for tasks holds where a step is silent; what
+/// it sets for the job wins over the file.
+pub(crate) fn read(
+    path: &Path,
+    options: &JobOptions,
+    cwd: &Path,
+    kind: Kind,
+) -> Result<(Vec<Draft>, JobFlags), PlanError> {
+    let name = path.to_string_lossy();
+    let given = &options.step;
+    if !options.sources.is_empty() || !given.input.is_empty() || !given.output.is_empty() || given.shell {
+        refuse!(
+            "items, --input, --output and --shell go in the steps of {name}; or put a command after `--`"
+        );
+    }
+    let text = text::read(&name, cwd, WORKFLOW_FILE_MAX)?;
+    if text.starts_with("#!") && path.extension().is_none_or(|extension| extension != "toml") {
+        refuse!("{name} is a script, not a workflow file; a command goes after `--`, as in `-- {name}`");
+    }
+    let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
+    let place =
+        |offset: usize| format!("{name}, line {}", line_ends.partition_point(|&end| end < offset) + 1);
+    let document = DeTable::parse(&text).map_err(|error| {
+        let start = error.span().map_or(0, |span| span.start);
+        let is_curly = text.get(start..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’']));
+        let cause = if is_curly { "curly quotes; use straight ones" } else { error.message() };
+        PlanError::new(format!("not valid TOML: {cause}")).at(&place(start))
+    })?;
+
+    let (mut job, mut defaults, mut tables) = (JobFlags::default(), given.clone(), Vec::new());
+    for (offset, key, value) in entries(document.get_ref()) {
+        let taken = match (key.as_str(), value) {
+            ("task" | "tasks", DeValue::Array(array)) => {
+                tables.extend(array.iter());
+                Ok(())
+            }
+            ("task" | "tasks", _) => Err("start each step with [[task]], in double brackets".to_owned()),
+            ("name", _) => one(value).map(|name| job.name = Some(name)),
+            ("priority", _) => number(value).map(|priority| job.priority = Some(priority)),
+            (
+                "command" | "shell" | "after" | "each-file" | "each-line" | "each-row" | "range" | "output",
+                _,
+            ) => Err("it belongs in a step, under [[task]]".to_owned()),
+            (_, DeValue::Array(array)) if array.iter().any(|entry| entry.get_ref().is_table()) => {
+                Err("unknown table; steps start with [[task]]".to_owned())
+            }
+            _ => set_option(&key, value, &mut defaults, &mut job),
+        };
+        taken.map_err(|cause| PlanError::new(format!("`{key}`: {cause}")).at(&place(offset)))?;
+    }
+    if tables.is_empty() {
+        refuse!("{name} has no steps; start each with [[task]]");
+    }
+
+    let (mut drafts, mut names) = (Vec::new(), FxHashSet::default());
+    for table in tables {
+        let start = place(table.span().start);
+        let Some(table) = table.get_ref().as_table() else {
+            refuse!("{start}: start each step with [[task]]")
+        };
+        let mut draft = Draft {
+            name: format!("task-{}", drafts.len() + 1),
+            place: String::new(),
+            sources: Vec::new(),
+            flags: defaults.clone(),
+            command: Written::Words(Vec::new()),
+            priority: 0,
+            after: Vec::new(),
+        };
+        for (offset, key, value) in entries(table) {
+            let taken = set_in_step(&key, value, &mut draft, &mut job);
+            taken.map_err(|cause| PlanError::new(format!("`{key}`: {cause}")).at(&place(offset)))?;
+        }
+        draft.place = format!("{start}, step `{}`", draft.name);
+        if let (true, Written::Words(words)) = (draft.flags.shell, &draft.command) {
+            draft.command = Written::Script { text: words.join(" "), strict: true };
+        }
+        if kind != Kind::Shape && draft.command.texts().first().is_none_or(|text| text.trim().is_empty()) {
+            refuse!("{}: it needs `command = [\"program\", …]` or `shell = \"…\"`", draft.place);
+        }
+        if draft.name.is_empty() || !names.insert(draft.name.clone()) {
+            refuse!("{}: each step needs a name of its own", draft.place);
+        }
+        drafts.push(draft);
+    }
+    let typed = options.job.clone();
+    let job = JobFlags {
+        name: typed.name.or(job.name),
+        priority: typed.priority.or(job.priority),
+        max_failures: typed.max_failures.or(job.max_failures),
+        policy: typed.policy.or(job.policy),
+        map: typed.map.or(job.map),
+        value: typed.value.or(job.value),
+        deadline: typed.deadline.or(job.deadline),
+        preemptible: typed.preemptible || job.preemptible,
+    };
+    Ok((drafts, job))
+}
+
+/// Each key's position, its usual spelling and its value, in the file's order.
+fn entries<'a>(table: &'a DeTable<'a>) -> Vec<(usize, String, &'a DeValue<'a>)> {
+    let usual = |key: &str| match key.to_lowercase().replace('_', "-").as_str() {
+        "inputs" => "input".to_owned(),
+        "outputs" => "output".to_owned(),
+        other => other.to_owned(),
+    };
+    let mut entries: Vec<_> =
+        table.iter().map(|(key, value)| (key.span().start, usual(key.get_ref()), value.get_ref())).collect();
+    entries.sort_by_key(|(offset, ..)| *offset);
+    entries
+}
+
+fn set_in_step(key: &str, value: &DeValue, draft: &mut Draft, job: &mut JobFlags) -> Result<(), String> {
+    let mut add_sources = |source: fn(String) -> SourceOption| {
+        many(value).map(|texts| draft.sources.extend(texts.into_iter().map(source)))
+    };
+    match (key, value) {
+        ("each-file", _) => add_sources(SourceOption::Files)?,
+        ("each-line", _) => add_sources(SourceOption::Lines)?,
+        ("each-row", _) => add_sources(SourceOption::Rows)?,
+        ("range", _) => add_sources(SourceOption::Range)?,
+        ("name", _) => draft.name = one(value)?,
+        ("priority", _) => draft.priority = number(value)?,
+        ("after", _) => draft.after.extend(many(value)?),
+        ("output", _) => draft.flags.output.extend(many(value)?),
+        ("shell", DeValue::Boolean(shell)) => draft.flags.shell = *shell,
+        ("command" | "shell", _) if !draft.command.texts().is_empty() => {
+            return Err("a step has either `command` or `shell`, not both".to_owned());
+        }
+        ("command", DeValue::String(line)) if line.contains(char::is_whitespace) => {
+            return Err("write a list, like [\"gzip\", \"{}\"], or use `shell` for a command line".to_owned());
+        }
+        ("command", _) => draft.command = Written::Words(many(value)?),
+        ("shell", _) => draft.command = Written::Script { text: one(value)?, strict: true },
+        _ => set_option(key, value, &mut draft.flags, job)?,
+    }
+    Ok(())
+}
+
+/// The keys that may stand in a step or above the steps.
+fn set_option(key: &str, value: &DeValue, step: &mut StepFlags, job: &mut JobFlags) -> Result<(), String> {
+    let time = || parse_duration(&one(value)?);
+    match key {
+        "input" => step.input.extend(many(value)?),
+        "env" => step.env.extend(pairs(value)?),
+        "cwd" => step.cwd = Some(one(value)?),
+        "needs" => step.needs = Some(pairs(value)?.join(",").parse()?),
+        "on" => step.on = many(value)?.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect(),
+        "retries" => step.retries = Some(number(value)?),
+        "retry-delay" => step.retry_delay = Some(time()?),
+        "timeout" => step.timeout = Some(time()?),
+        "estimate" => step.estimate = Some(time()?),
+        "speculate" => step.speculate = switch(value)?,
+        "persistent" => step.persistent = switch(value)?,
+        "width" => step.width = Some(number(value)?),
+        "min-width" => step.min_width = Some(number(value)?),
+        "cross-site" => step.cross_site = switch(value)?,
+        "site" => step.site = Some(one(value)?),
+        "leader-only" => step.leader_only = switch(value)?,
+        "max-failures" => set_for_job(&mut job.max_failures, number(value)?)?,
+        "policy" => set_for_job(&mut job.policy, one(value)?)?,
+        "map" => set_for_job(&mut job.map, one(value)?)?,
+        "value" => set_for_job(&mut job.value, number(value)?)?,
+        "deadline" => set_for_job(&mut job.deadline, time()?)?,
+        "preemptible" => job.preemptible |= switch(value)?,
+        "out" | "overwrite" | "dry-run" => return Err(format!("give --{key} on the command line")),
+        _ => return Err(format!("unknown key; {}", suggest(key, KEYS.split(' ')))),
+    }
+    Ok(())
+}
+
+fn set_for_job<T: PartialEq>(setting: &mut Option<T>, value: T) -> Result<(), String> {
+    if setting.as_ref().is_some_and(|earlier| *earlier != value) {
+        return Err("it holds for the whole job, and has another value above".to_owned());
+    }
+    *setting = Some(value);
+    Ok(())
+}
+
+fn one(value: &DeValue) -> Result<String, String> {
+    match value {
+        DeValue::String(text) => Ok(text.to_string()),
+        DeValue::Integer(number) => Ok(number.to_string()),
+        DeValue::Float(number) => Ok(number.to_string()),
+        DeValue::Boolean(switch) => Ok(switch.to_string()),
+        other => Err(format!("expected one text or number, not this {}", other.type_str())),
+    }
+}
+
+fn many(value: &DeValue) -> Result<Vec<String>, String> {
+    match value {
+        DeValue::Array(array) => array.iter().map(|entry| one(entry.get_ref())).collect(),
+        _ => Ok(vec![one(value)?]),
+    }
+}
+
+/// `name=value` texts, which may also be written as a table.
+fn pairs(value: &DeValue) -> Result<Vec<String>, String> {
+    let DeValue::Table(table) = value else { return many(value) };
+    table.iter().map(|(name, value)| Ok(format!("{}={}", name.get_ref(), one(value.get_ref())?))).collect()
+}
+
+fn number<T: FromStr>(value: &DeValue) -> Result<T, String> {
+    let text = one(value)?;
+    text.trim().trim_end_matches(".0").parse().map_err(|_| format!("`{text}` is not a number that fits here"))
+}
+
+fn switch(value: &DeValue) -> Result<bool, String> {
+    one(value)?.to_lowercase().parse().map_err(|_| "expected true or false".to_owned())
+}

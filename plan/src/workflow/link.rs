@@ -1,0 +1,253 @@
+//! Finds each task's inputs: among the outputs of other tasks, which it then waits for, or on disk.
+
+use super::expand::{cycle_error, expand_all};
+use super::made::{Made, Maker};
+use crate::PlanError;
+use crate::arena::Lists;
+use crate::draft::{Draft, Expanded, Role};
+use crate::error::{refuse, suggest};
+use crate::glob::Glob;
+use crate::limits::EDGES_MAX;
+use crate::local::Catalog;
+use crate::options::SourceOption;
+use crate::paths::{self, PathTemplate};
+use crate::plan::{Plan, Step};
+use crate::prepare::Kind;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sapwood_protocol::{FILES_PER_TASK_MAX, TaskIndex};
+
+/// The steps and their order. The files are left in the catalog.
+pub(crate) fn link(drafts: &[Draft], catalog: &mut Catalog, kind: Kind) -> Result<Plan, PlanError> {
+    let (expanded, made) = match (kind, drafts) {
+        (Kind::Command, [draft]) => (vec![draft.expand(catalog, &Made::default())?], Made::default()),
+        _ => expand_all(drafts, catalog)?,
+    };
+    let (mut steps, roles): (Vec<Step>, Vec<Vec<Role>>) =
+        expanded.into_iter().map(|Expanded { step, roles }| (step, roles)).unzip();
+    for at in 1..steps.len() {
+        steps[at].first = steps[at - 1].tasks().end;
+    }
+    let names = drafts.iter().enumerate().map(|(at, draft)| (draft.name.as_str(), at)).collect();
+    let mut linker = Linker { steps: &steps, names, made: &made, catalog, kind, parents: Lists::default() };
+    let mut groups = Vec::new();
+    for (at, draft) in drafts.iter().enumerate() {
+        groups.push(linker.link_step(at, draft, &roles[at]).map_err(|error| error.at(&draft.place))?);
+    }
+    let parents = linker.parents;
+    for (step, groups) in steps.iter_mut().zip(groups) {
+        (step.shared_groups, step.own_groups) = groups;
+    }
+    let workflow = kind != Kind::Command;
+    let plan = Plan { steps, workflow, children: parents.inverted(), parents, ..Plan::default() };
+    match plan.cycle() {
+        Some(cycle) => {
+            let names: Vec<String> = cycle.iter().map(|&task| plan.task_name(task)).collect();
+            Err(cycle_error(&names).at(&drafts[plan.step_of(cycle[0])].place))
+        }
+        None => Ok(plan),
+    }
+}
+
+/// What inputs come down to.
+#[derive(Default)]
+struct Found {
+    groups: Vec<u32>,
+    parents: Vec<TaskIndex>,
+}
+
+struct Linker<'a> {
+    steps: &'a [Step],
+    names: FxHashMap<&'a str, usize>,
+    made: &'a Made,
+    catalog: &'a mut Catalog,
+    kind: Kind,
+    parents: Lists,
+}
+
+impl Linker<'_> {
+    /// Notes the parents of the step's tasks, and gives their shared and own groups of local files.
+    fn link_step(
+        &mut self,
+        at: usize,
+        draft: &Draft,
+        roles: &[Role],
+    ) -> Result<(Vec<u32>, Lists), PlanError> {
+        let step = &self.steps[at];
+        self.refuse_made_lists(draft)?;
+        let (constant, varying): (Vec<_>, Vec<_>) =
+            step.inputs.iter().zip(roles).partition(|(input, _)| input.template.is_constant());
+        let mut shared = Found::default();
+        for (input, role) in constant {
+            self.find(at, step.first, input, *role, &mut shared)?;
+        }
+        let files_made = shared.parents.len();
+        self.check_count(&shared.groups, &[], files_made)?;
+        for name in &draft.after {
+            let Some(&before) = self.names.get(name.as_str()) else {
+                let names = self.steps.iter().map(|step| step.name.as_str());
+                refuse!("`after` names `{name}`, which is no step; {}", suggest(name, names));
+            };
+            shared.parents.extend(self.steps[before].tasks());
+        }
+        shared.parents.sort_unstable();
+        shared.parents.dedup();
+        let mut own_groups = Lists::default();
+        if self.kind == Kind::Command && varying.is_empty() {
+            return Ok((shared.groups, own_groups));
+        }
+        self.check_edges(shared.parents.len().saturating_mul(step.count as usize))?;
+        let mut own = Found::default();
+        for task in step.tasks() {
+            own.groups.clear();
+            own.parents.clear();
+            for (input, role) in &varying {
+                self.find(at, task, input, **role, &mut own)?;
+            }
+            self.check_count(&shared.groups, &own.groups, files_made.max(own.parents.len()))?;
+            own_groups.push(&own.groups);
+            if own_groups.values().len() > EDGES_MAX {
+                refuse!("the tasks name more inputs than the limit of {EDGES_MAX} in all");
+            }
+            if self.kind != Kind::Command {
+                own.parents.extend(&shared.parents);
+                own.parents.sort_unstable();
+                own.parents.dedup();
+                self.check_edges(own.parents.len())?;
+                self.parents.push(&own.parents);
+            }
+        }
+        Ok((shared.groups, if own_groups.values().is_empty() { Lists::default() } else { own_groups }))
+    }
+
+    fn find(
+        &mut self,
+        at: usize,
+        task: TaskIndex,
+        input: &PathTemplate,
+        role: Role,
+        found: &mut Found,
+    ) -> Result<(), PlanError> {
+        let step = &self.steps[at];
+        let mut text = input.render(step.items(task));
+        if text.is_empty() && !input.template.is_constant() {
+            refuse!("an input of task {} is empty", task + 1);
+        }
+        let sends_files = step.settings.cwd.is_none();
+        if sends_files && paths::is_outside(&text) {
+            if role == Role::Guessed {
+                return Ok(());
+            }
+            text = self.catalog.take_in(&text);
+        }
+        let (makers, is_made) =
+            self.makers(&text, input, Maker { step: at as u32, index: task - step.first })?;
+        for maker in &makers {
+            let by = &self.steps[maker.step as usize];
+            if sends_files && by.settings.cwd.is_some() {
+                refuse!(
+                    "{text} stays where `{}` makes it, since that step has `cwd`; set `cwd` here too",
+                    by.name
+                );
+            }
+            found.parents.push(by.first + maker.index);
+        }
+        if !sends_files || is_made {
+            return Ok(());
+        }
+        if !makers.is_empty() {
+            return self.find_beside_outputs(&text, found);
+        }
+        if role == Role::Guessed && !self.catalog.cwd.join(&text).is_file() {
+            return Ok(());
+        }
+        let Some(group) = self.catalog.group(&text, input.is_glob)? else {
+            let text = self.catalog.origin(&text);
+            let folder = self.catalog.cwd.display();
+            let what = if role == Role::Program { "program" } else { "input" };
+            match (self.kind, input.is_glob) {
+                (Kind::Shape, _) => return Ok(()),
+                (Kind::Command, true) => refuse!("no file matches the input `{text}` in {folder}"),
+                (Kind::Command, false) => refuse!("the {what} `{text}` does not exist in {folder}"),
+                _ => refuse!(
+                    "nothing makes the {what} `{text}`: it is in no step's `output`, and not in {folder}"
+                ),
+            }
+        };
+        let inputs = &self.catalog.inputs;
+        let is_executable = |(_, file): (&str, u32)| inputs.executable.get(file as usize) == Some(&true);
+        if role == Role::Program && self.kind != Kind::Shape && !inputs.group(group).all(is_executable) {
+            refuse!("the program `{0}` is not executable; run chmod +x {0}", self.catalog.origin(&text));
+        }
+        found.groups.push(group);
+        Ok(())
+    }
+
+    /// The other tasks that make an input, and whether they make all of it.
+    fn makers(
+        &self,
+        text: &str,
+        input: &PathTemplate,
+        reader: Maker,
+    ) -> Result<(Vec<Maker>, bool), PlanError> {
+        let mut makers = Vec::new();
+        if self.kind == Kind::Command {
+            return Ok((makers, false));
+        }
+        let is_made = if input.is_glob {
+            self.made.makers_of_glob(&Glob::parse(text)?, &mut makers);
+            true
+        } else {
+            self.made.makers_of_path(text, &mut makers)
+        };
+        // A task may change its input in place, and a glob or folder may take in the step's own outputs.
+        let from_sibling =
+            is_made && !input.is_glob && !input.template.is_constant() && !makers.contains(&reader);
+        makers.retain(|maker| maker.step != reader.step || from_sibling);
+        makers.dedup();
+        let is_made = is_made && !makers.is_empty();
+        Ok((makers, is_made))
+    }
+
+    /// For a folder that tasks add to: the files on disk that no task makes, and so are not stale.
+    fn find_beside_outputs(&mut self, folder: &str, found: &mut Found) -> Result<(), PlanError> {
+        let is_stale = |path: &str| self.made.makers_of_path(path, &mut Vec::new());
+        found.groups.extend(self.catalog.group_without(folder, &is_stale)?);
+        Ok(())
+    }
+
+    fn refuse_made_lists(&self, draft: &Draft) -> Result<(), PlanError> {
+        for source in &draft.sources {
+            let mut makers = Vec::new();
+            if let SourceOption::Lines(name) | SourceOption::Rows(name) = source
+                && self.made.makers_of_path(&paths::inside(name, &self.catalog.cwd), &mut makers)
+            {
+                let by = &self.steps[makers[0].step as usize].name;
+                refuse!(
+                    "`{by}` makes {name}, but lists are read before anything runs; make it in a job of its own"
+                );
+            }
+        }
+        Ok(())
+    }
+
+    fn check_edges(&self, more: usize) -> Result<(), PlanError> {
+        if self.parents.values().len().saturating_add(more) > EDGES_MAX {
+            refuse!(
+                "more than the limit of {EDGES_MAX} pairs of tasks wait for each other; put a step with one \
+                 task between two large ones"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_count(&self, shared: &[u32], own: &[u32], files_made: usize) -> Result<(), PlanError> {
+        let groups = || shared.iter().chain(own).map(|&group| self.catalog.inputs.group(group));
+        let distinct = || groups().flatten().map(|(path, _)| path).collect::<FxHashSet<_>>().len();
+        let is_over = |local: usize| local + files_made > FILES_PER_TASK_MAX;
+        if self.kind != Kind::Shape && is_over(groups().map(|group| group.len()).sum()) && is_over(distinct())
+        {
+            refuse!("a task has more inputs than the limit of {FILES_PER_TASK_MAX}; gather them in stages");
+        }
+        Ok(())
+    }
+}
