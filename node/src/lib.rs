@@ -1,5 +1,19 @@
-//! A sapwood node: QUIC links, blob store and task runner.
+//! A sapwood node: QUIC links, blob store and task runner, around the state machine of `sapwood-protocol`.
+//!
+//! A [`Hub`] is the part that every node has, the root too. A [`Node`] adds the link to a parent.
 
+mod clock;
+mod home;
+mod hub;
 pub mod net;
+mod node;
+mod pump;
 pub mod runner;
 pub mod store;
+mod uplink;
+mod wire;
+
+pub use clock::Clock;
+pub use home::{Home, HomeError, state_root, write_atomically};
+pub use hub::{Hub, HubConfig, HubError, HubEvent, Upstream};
+pub use node::{Node, NodeConfig, NodeError, Signal};

@@ -55,6 +55,14 @@ impl Slots {
         self
     }
 
+    /// Slots that a user gave, with the machine's memory unless they name an amount or only relay.
+    pub fn with_memory_of(mut self, machine: &Slots) -> Slots {
+        if self.slot_total() > 0 && self.iter().all(|(name, _)| name != MEMORY) {
+            self.set(MEMORY, machine.get(MEMORY));
+        }
+        self
+    }
+
     /// How many tasks with these needs fit side by side. Needs of nothing never fit.
     pub fn room_for(&self, needs: &Slots) -> u64 {
         needs.iter().filter_map(|(name, need)| self.get(name).checked_div(need)).min().unwrap_or(0)

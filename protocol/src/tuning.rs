@@ -43,6 +43,24 @@ impl Default for Tuning {
     }
 }
 
+impl Tuning {
+    /// These, except where `own` departs from the default.
+    pub fn overridden_by(self, own: Tuning) -> Tuning {
+        fn pick<T: PartialEq>(own: T, default: T, inherited: T) -> T {
+            if own == default { inherited } else { own }
+        }
+        let default = Tuning::default();
+        Tuning {
+            buffers: pick(own.buffers, default.buffers, self.buffers),
+            lookahead: pick(own.lookahead, default.lookahead, self.lookahead),
+            ports: pick(own.ports, default.ports, self.ports),
+            order: pick(own.order, default.order, self.order),
+            no_interrupt: own.no_interrupt || self.no_interrupt,
+            ..self
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Lookahead {
     Auto,

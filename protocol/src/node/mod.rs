@@ -323,6 +323,19 @@ impl Machine {
         self.cache.knows(blob)
     }
 
+    /// The inputs of an attempt that runs here.
+    pub fn inputs_of(&self, id: AttemptId) -> impl Iterator<Item = Blob> {
+        let task = self.attempts.get(&id).and_then(|held| match &held.state {
+            attempts::State::Running { task, .. } => Some(task),
+            _ => None,
+        });
+        task.into_iter().flat_map(|task| task.spec.blobs())
+    }
+
+    pub fn set_storage(&mut self, bytes: u64) {
+        self.config.storage = bytes.max(1);
+    }
+
     fn act(&mut self, action: Action) {
         self.actions.push_back(action);
     }

@@ -1,0 +1,206 @@
+//! One link between a parent and a child, from either end: a control stream, and a file stream each way.
+
+use crate::Clock;
+use crate::net::{self, BYTES_MAX, FrameReader, FrameWriter, NetError, Peer};
+use crate::store::{Store, StoreError};
+use bytes::Bytes;
+use quinn::Connection;
+use sapwood_protocol::{Blob, Data, Time};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::time::Duration;
+use tokio::sync::mpsc;
+use tokio::task::JoinHandle;
+
+/// Lists, and file frames, that may wait for a peer. One that falls further behind is dropped.
+const BACKLOG_MAX: usize = 16_384;
+const LIST_MAX: usize = 512;
+const FLUSH_BYTES: usize = 256 << 10;
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub enum Heard<In> {
+    Messages(Vec<In>),
+    Data {
+        data: Data,
+        bytes: Bytes,
+        arrived: Time,
+    },
+    /// A chunk that was to be sent could not be read here.
+    Unreadable(Blob, StoreError),
+    Lost(NetError),
+}
+
+pub struct Wire<Out> {
+    pub connection: Connection,
+    pub ticket: u64,
+    outbox: Vec<Out>,
+    control: Option<mpsc::Sender<Vec<Out>>>,
+    files: mpsc::Sender<Data>,
+    task: JoinHandle<()>,
+}
+
+impl<Out: Serialize + Send + Sync + 'static> Wire<Out> {
+    /// Whatever is heard goes to `mailbox`, ending with one [`Heard::Lost`].
+    pub fn spawn<In, E>(
+        peer: Peer,
+        store: Store,
+        clock: Clock,
+        mailbox: mpsc::Sender<E>,
+        wrap: impl Fn(Heard<In>) -> E + Send + Sync + 'static,
+    ) -> Wire<Out>
+    where
+        In: DeserializeOwned + Send + 'static,
+        E: Send + 'static,
+    {
+        let Peer { connection, ticket, reader, writer, .. } = peer;
+        let (control, lists) = mpsc::channel(BACKLOG_MAX);
+        let (files, frames) = mpsc::channel(BACKLOG_MAX);
+        writer.set_priority(1);
+        let post = Post { mailbox, wrap: Box::new(wrap) };
+        let link = connection.clone();
+        let task = tokio::spawn(async move {
+            let ended = tokio::select! {
+                biased;
+                ended = read_control(reader, &post) => ended,
+                ended = write_control(writer, lists) => ended,
+                ended = read_files(&link, clock, &post) => ended,
+                ended = write_files(&link, frames, &store, &post) => ended,
+            };
+            match ended {
+                Ok(()) => net::close(&link).await,
+                Err(error) => {
+                    if matches!(error, NetError::Oversized { .. } | NetError::Malformed(_)) {
+                        net::refuse(&link, &error.to_string());
+                    }
+                    post.send(Heard::Lost(error)).await;
+                }
+            }
+        });
+        Wire { connection, ticket, outbox: Vec::new(), control: Some(control), files, task }
+    }
+
+    pub fn send(&mut self, message: Out) {
+        self.outbox.push(message);
+    }
+
+    /// A `Chunk`'s bytes are read from the store when its turn comes.
+    pub fn send_data(&self, data: Data) {
+        if self.files.try_send(data).is_err() {
+            self.hang_up();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        if let Some(control) = &self.control
+            && !self.outbox.is_empty()
+            && control.try_send(std::mem::take(&mut self.outbox)).is_err()
+        {
+            self.hang_up();
+        }
+    }
+
+    /// Delivers what was sent, then closes.
+    pub async fn finish(mut self) {
+        self.flush();
+        self.control = None;
+        let _ = tokio::time::timeout(FAREWELL, &mut self.task).await;
+    }
+}
+
+impl<Out> Wire<Out> {
+    fn hang_up(&self) {
+        self.connection.close(0u32.into(), b"");
+    }
+}
+
+impl<Out> Drop for Wire<Out> {
+    fn drop(&mut self) {
+        self.hang_up();
+        self.task.abort();
+    }
+}
+
+struct Post<In, E> {
+    mailbox: mpsc::Sender<E>,
+    wrap: Box<dyn Fn(Heard<In>) -> E + Send + Sync>,
+}
+
+impl<In, E> Post<In, E> {
+    async fn send(&self, heard: Heard<In>) {
+        // The owner may have left.
+        let _ = self.mailbox.send((self.wrap)(heard)).await;
+    }
+}
+
+async fn read_control<In: DeserializeOwned, E>(
+    mut reader: FrameReader,
+    post: &Post<In, E>,
+) -> Result<(), NetError> {
+    loop {
+        let mut messages: Vec<In> = reader.next().await?;
+        while let Some(more) = reader.buffered::<Vec<In>>()? {
+            messages.extend(more);
+        }
+        post.send(Heard::Messages(messages)).await;
+    }
+}
+
+async fn write_control<Out: Serialize>(
+    mut writer: FrameWriter,
+    mut lists: mpsc::Receiver<Vec<Out>>,
+) -> Result<(), NetError> {
+    // A child has queued its hello.
+    writer.flush().await?;
+    while let Some(messages) = lists.recv().await {
+        for list in messages.chunks(LIST_MAX) {
+            if writer.queue(list).is_err() {
+                list.chunks(1).try_for_each(|single| writer.queue(single))?;
+            }
+            if writer.queued() >= FLUSH_BYTES {
+                writer.flush().await?;
+            }
+        }
+        if lists.is_empty() {
+            writer.flush().await?;
+        }
+    }
+    writer.finish().await
+}
+
+async fn read_files<In, E>(link: &Connection, clock: Clock, post: &Post<In, E>) -> Result<(), NetError> {
+    let mut reader = FrameReader::new(link.accept_uni().await?);
+    loop {
+        let data: Data = reader.next().await?;
+        let bytes =
+            if matches!(data, Data::Chunk { .. }) { reader.next_bytes().await? } else { Bytes::new() };
+        post.send(Heard::Data { data, bytes, arrived: clock.now() }).await;
+    }
+}
+
+async fn write_files<In, E>(
+    link: &Connection,
+    mut frames: mpsc::Receiver<Data>,
+    store: &Store,
+    post: &Post<In, E>,
+) -> Result<(), NetError> {
+    let mut writer = FrameWriter::new(link.open_uni().await?);
+    while let Some(data) = frames.recv().await {
+        match data {
+            Data::Chunk { blob, offset, asked } => {
+                let bytes = match store.read(blob, offset, asked.min(BYTES_MAX as u64) as usize) {
+                    Ok(bytes) => bytes,
+                    Err(error) => {
+                        post.send(Heard::Unreadable(blob, error)).await;
+                        Vec::new()
+                    }
+                };
+                writer.queue_with_bytes(&data, bytes.into())?;
+            }
+            _ => writer.queue(&data)?,
+        }
+        if frames.is_empty() || writer.queued() >= FLUSH_BYTES {
+            writer.flush().await?;
+        }
+    }
+    Ok(())
+}
