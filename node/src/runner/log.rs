@@ -82,6 +82,8 @@ impl Log {
             if !self.make_room(context).await {
                 stop.raise();
             }
+            // Waiting for readiness spends none of tokio's budget, so a chatty task could starve the node.
+            tokio::task::coop::consume_budget().await;
         }
         self.drain(pipe);
     }

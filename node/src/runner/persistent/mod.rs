@@ -7,9 +7,11 @@ mod session;
 mod worker;
 
 use super::context::{Context, Control};
+use super::flag::Flag;
 use super::gpus::Share;
 use super::{Alive, Finished, Launch};
 use crate::store::lock;
+use sapwood_protocol::text::printable;
 use sapwood_protocol::{AttemptId, End, JobId, Mode, Slots, TaskSpec};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
@@ -29,6 +31,7 @@ struct Pool {
     state: Mutex<PoolState>,
     /// Wakes one worker that has room for more lines.
     work: Notify,
+    warned: Flag,
 }
 
 #[derive(Default)]
@@ -71,6 +74,14 @@ impl Pool {
         (model.id.job, &model.needs, &model.rank) == (launch.id.job, &launch.needs, &launch.rank)
             && (&ours.argv, &ours.env, &ours.inputs, &ours.cwd)
                 == (&theirs.argv, &theirs.env, &theirs.inputs, &theirs.cwd)
+    }
+
+    fn warn_of_silence(&self) {
+        self.warned.raise();
+        let program = printable(self.model.spec.argv.first().map_or("", String::as_str));
+        tracing::warn!(
+            "`{program}` has not answered its first line yet; it must flush its output after each line"
+        );
     }
 
     /// Ends idle workers that `chosen` picks, unless there is work for them. Their GPUs are free at once.
@@ -122,7 +133,12 @@ impl Pools {
         let excess = (self.0.len() + 1).saturating_sub(POOLS_KEPT);
         self.0[..excess].iter().for_each(|pool| pool.retire(|_, _| true));
         self.0.retain(|pool| !lock(&pool.state).seats.is_empty());
-        let pool = Arc::new(Pool { model: launch.clone(), state: Mutex::default(), work: Notify::new() });
+        let pool = Arc::new(Pool {
+            model: launch.clone(),
+            state: Mutex::default(),
+            work: Notify::new(),
+            warned: Flag::default(),
+        });
         self.0.push(pool.clone());
         pool
     }

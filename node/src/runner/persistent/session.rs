@@ -21,6 +21,8 @@ const WORK_AHEAD: Duration = Duration::from_millis(20);
 const WINDOW_MAX: usize = 1024;
 /// How long a process may take to end by itself once its input or output is closed.
 const FAREWELL: Duration = Duration::from_secs(1);
+/// A new process that says nothing for this long is probably buffering its output.
+const SILENCE_NOTED: Duration = Duration::from_secs(20);
 
 /// How a session ended.
 pub struct Close {
@@ -65,6 +67,8 @@ impl<'a> Session<'a> {
     pub async fn serve(mut self) -> Close {
         let mut cause = self.talk().await;
         self.pipes.stdin = None;
+        // This worker may have taken a call for work that it will not answer.
+        self.worker.pool.work.notify_one();
         let (context, control) = (self.worker.context.clone(), self.worker.seat.control.clone());
         if let Cause::Gone = cause {
             log::drain(&self.pipes.stdout, |bytes| self.incoming.extend_from_slice(bytes));
@@ -120,6 +124,8 @@ impl<'a> Session<'a> {
                 Some(line) => line.launch.spec.timeout.and_then(|limit| self.since.checked_add(limit)),
                 None => Some(self.worker.idle_deadline()),
             };
+            let suspicious =
+                (self.answered == 0 && !pool.warned.is_raised()).then(|| self.since + SILENCE_NOTED);
             let stdin = self.pipes.stdin.as_ref().filter(|_| !self.outgoing.is_empty());
             // Answers come before the clock, so a node that was held up fails no line that was answered.
             let waiting_for = async {
@@ -138,10 +144,10 @@ impl<'a> Session<'a> {
                 () = self.child.ended() => return Cause::Gone,
                 () = writable(stdin) => {}
                 () = pool.work.notified(), if self.worker.lines.len() < self.window => {}
+                () = until(suspicious) => pool.warn_of_silence(),
                 () = seat.orders.notified() => {}
                 () = seat.control.stop.raised() => {}
             }
-            // Waiting for readiness spends none of tokio's budget, so a chatty process could starve the node.
             tokio::task::coop::consume_budget().await;
         }
     }

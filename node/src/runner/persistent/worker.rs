@@ -15,6 +15,8 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 const IDLE_LIFE: Duration = Duration::from_secs(30);
+/// While other processes wait for descriptors.
+const IDLE_LIFE_WHEN_SHORT: Duration = Duration::from_millis(100);
 
 pub struct Line {
     pub launch: Launch,
@@ -51,6 +53,7 @@ pub async fn run(context: Arc<Context>, pool: Arc<Pool>, seat: Arc<Seat>, _alive
             () = tokio::time::sleep_until(worker.idle_deadline()) => worker.retire(),
         }
     }
+    pool.work.notify_one();
     for line in worker.lines.iter().filter(|line| !line.abandoned) {
         worker.context.deliver(Finished::of(line.launch.id, End::Stopped));
     }
@@ -120,7 +123,8 @@ impl Worker {
     }
 
     pub fn idle_deadline(&self) -> Instant {
-        self.idle_since + IDLE_LIFE
+        let others_wait = self.context.descriptors.available_permits() == 0;
+        self.idle_since + if others_wait { IDLE_LIFE_WHEN_SHORT } else { IDLE_LIFE }
     }
 
     pub fn retire(&self) {
