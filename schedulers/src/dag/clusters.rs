@@ -13,11 +13,11 @@ named_as_flags!(Backfill);
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Backfill {
     /// Whenever it fits
-    #[default]
     FirstFit,
     /// If it does not delay the first of them
     Easy,
     /// If it delays none of them
+    #[default]
     Conservative,
 }
 
