@@ -118,8 +118,8 @@ fn server_config(ticket: &Ticket, settings: LinkSettings) -> Result<quinn::Serve
     Ok(config)
 }
 
-/// A wildcard of either family takes both, or IPv4 alone on a machine without IPv6.
-fn bind(address: SocketAddr) -> std::io::Result<UdpSocket> {
+/// A socket with large buffers. A wildcard of either family takes both, or IPv4 alone without IPv6.
+pub fn udp_socket(address: SocketAddr) -> std::io::Result<UdpSocket> {
     let bind_to = |address: SocketAddr| {
         let socket = Socket::new(Domain::for_address(address), Type::DGRAM, None)?;
         if address.is_ipv6() {
@@ -147,7 +147,7 @@ fn open(
     config: EndpointConfig,
     server: Option<quinn::ServerConfig>,
 ) -> Result<Endpoint, NetError> {
-    bind(address)
+    udp_socket(address)
         .and_then(|socket| Endpoint::new(config, server, socket, Arc::new(quinn::TokioRuntime)))
         .map_err(|error| NetError::Bind { address, kind: error.kind(), cause: error.to_string() })
 }
@@ -231,7 +231,7 @@ mod tests {
     async fn a_transfer_finishes_where_segmented_sends_fail() {
         use std::os::fd::AsRawFd;
 
-        let socket = bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let socket = udp_socket((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
         // Linux rejects every segmented send on a socket without checksums.
         let on: libc::c_int = 1;
         // SAFETY: the pointer and the length describe `on`.

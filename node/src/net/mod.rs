@@ -15,7 +15,7 @@ mod ticket;
 pub use address::{DEFAULT_PORT, advertised, host_name, parse_listen, with_port};
 pub use authority::Authority;
 pub use dial::dial;
-pub use endpoint::LinkSettings;
+pub use endpoint::{LinkSettings, udp_socket};
 pub use error::NetError;
 pub use frame::{BYTES_MAX, FrameReader, FrameWriter, split_frame};
 pub use listener::Listener;
