@@ -1,1 +1,9 @@
-//! Simulates and emulates trees of sapwood nodes.
+//! Simulates and emulates trees of sapwood nodes, and sets their rate against the bound.
+
+mod command;
+pub mod report;
+pub mod sim;
+pub mod topology;
+mod wire;
+
+pub use command::{HarnessCommand, TreeSimCommand};

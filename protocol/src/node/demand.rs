@@ -27,6 +27,8 @@ pub struct Demand {
     departures: u32,
     /// Buffers added by the paper's growth rules.
     pub grown: u64,
+    /// For those rules: how many tasks were running, and how many were on their way to children.
+    was_busy: (usize, usize),
 }
 
 impl Demand {
@@ -40,6 +42,7 @@ impl Demand {
             rate_at: Time::ZERO,
             departures: 0,
             grown: 0,
+            was_busy: (0, 0),
         }
     }
 
@@ -71,12 +74,35 @@ impl Demand {
 }
 
 impl Machine {
+    /// The most buffers that this node has for any kind.
+    pub fn buffers(&self) -> u64 {
+        u64::from(self.context.tuning.buffers)
+            + self.kinds.iter().map(|kind| kind.demand.grown).max().unwrap_or(0)
+    }
+
+    /// The paper's three rules. With no whole task at hand, a node grows one buffer if a computation has just
+    /// ended, or if a child is asking and the last task has just left or a transfer has just ended.
+    fn grow(&mut self, at: usize) {
+        let is_empty = !self.kinds[at].buffer.iter().any(|task| self.has_inputs(task));
+        let is_asked = self.links.iter().any(|(_, link)| link.credit[at].is_open());
+        let sending = self.links.iter().map(|(_, link)| link.shelves.len()).sum();
+        let demand = &mut self.kinds[at].demand;
+        let (was_running, was_sending) = std::mem::replace(&mut demand.was_busy, (self.own.running, sending));
+        let has_left = std::mem::take(&mut demand.departures) > 0;
+        if is_empty && (self.own.running < was_running || is_asked && (has_left || sending < was_sending)) {
+            demand.grown = (demand.grown + 1).min(BUFFERS_MAX.into());
+        }
+    }
+
     pub(super) fn request(&mut self) {
         let (results, result_bytes) = self.waiting_results;
         let is_full = results >= WAITING_RESULTS_MAX
             || result_bytes >= self.config.results_limit
             || self.cache.pinned_bytes() >= self.config.storage;
         for at in 0..self.kinds.len() {
+            if self.context.tuning.growing {
+                self.grow(at);
+            }
             let able = self.is_able(at);
             let below: i64 = self.links.iter().map(|(_, link)| link.credit[at].idle()).sum();
             let idle = below + self.own_room(at).min(u32::MAX.into()) as i64;

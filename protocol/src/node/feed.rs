@@ -2,7 +2,7 @@
 
 use super::attempts::{Held, Recalled, State};
 use super::link::Paths;
-use super::{Action, Machine};
+use super::{Action, Machine, Transfer};
 use crate::port::{Direction, Lane};
 use crate::*;
 use std::sync::Arc;
@@ -36,6 +36,24 @@ impl Machine {
                 return;
             }
         }
+    }
+
+    /// The next chunk that the port allows, which the driver must now send (down) or ask for (up). Call it
+    /// after [`Machine::settle`] until it yields none. It may leave further actions.
+    pub fn next_chunk(&mut self, now: Time) -> Option<(Lane, Transfer)> {
+        for at in 0..self.chosen.len() {
+            let lane = self.chosen[at];
+            let Some(rest) = self.transfer(lane) else { continue };
+            let allowance = self.port.allowance(now, lane);
+            if allowance > 0 {
+                let bytes = rest.bytes.min(allowance);
+                if self.moved(now, lane, bytes) || self.port.choose(now) != self.chosen {
+                    self.settle(now);
+                }
+                return Some((lane, Transfer { bytes, ..rest }));
+            }
+        }
+        None
     }
 
     /// Tasks with no bytes to move need not wait for the port.

@@ -57,6 +57,7 @@ impl Port {
                 && let Some(link) = self.link_mut(lane.link)
             {
                 link.interruptions += 1;
+                self.end_stint(lane, true);
             }
         }
         if self.wanted_count > self.chosen.len() {

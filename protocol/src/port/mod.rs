@@ -11,8 +11,8 @@ mod sharing;
 
 use crate::{LinkId, Order, Time, Tuning};
 use choice::Probe;
-pub use pipe::CHUNK_BYTES_MAX;
-use pipe::{CHUNK_S, Pipe};
+use pipe::Pipe;
+pub use pipe::{CHUNK_BYTES_MAX, CHUNK_S};
 use sharing::Sharing;
 use std::time::Duration;
 
@@ -20,6 +20,8 @@ use std::time::Duration;
 const RANK_HYSTERESIS: f64 = 0.05;
 /// The mix of inputs and outputs is taken over about this many bytes.
 const MIX_BYTES: f64 = 1e9;
+/// Stints beyond this many are not recorded until the others are taken.
+const STINTS_MAX: usize = 2000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Direction {
@@ -40,6 +42,16 @@ pub struct LinkEstimate {
     pub bytes_per_s: Option<f64>,
     /// The least round trip.
     pub rtt: Duration,
+}
+
+/// A stretch in which a lane moved one transfer without a break.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Stint {
+    pub lane: Lane,
+    pub from: Time,
+    pub to: Time,
+    /// It ended because the port went to another lane.
+    pub shelved: bool,
 }
 
 #[derive(Debug, Default)]
@@ -85,6 +97,8 @@ pub struct Port {
     chunked: bool,
     changed: bool,
     deadline: Option<Time>,
+    /// Kept only for a driver that asks for them.
+    stints: Option<Vec<Stint>>,
 }
 
 impl Port {
@@ -127,6 +141,7 @@ impl Port {
     pub fn set_wanted(&mut self, _now: Time, lane: Lane, wanted: bool) {
         let Some(pipe) = self.pipe_mut(lane).filter(|pipe| pipe.wanted != wanted) else { return };
         pipe.wanted = wanted;
+        pipe.stint = None;
         pipe.mid_transfer = false;
         self.wanted_count = if wanted { self.wanted_count + 1 } else { self.wanted_count - 1 };
         self.changed = true;
@@ -192,6 +207,12 @@ impl Port {
     /// Down, a chunk was written; up, one was asked for.
     pub fn sent(&mut self, now: Time, lane: Lane, bytes: u64, ends_transfer: bool) {
         let now = now.as_secs_f64();
+        self.changed = true;
+        let Some(pipe) = self.pipe_mut(lane) else { return };
+        pipe.mid_transfer = !ends_transfer;
+        if !self.chunked {
+            return;
+        }
         self.sharing.advance(now, self.lanes_moving(now));
         let mut alone = true;
         for at in 0..self.flying.len() {
@@ -206,12 +227,13 @@ impl Port {
         let pipe = &mut link.pipes[lane.direction as usize];
         let was_empty = pipe.is_empty();
         pipe.send(now, bytes, alone);
-        pipe.mid_transfer = !ends_transfer;
         link.turn = link.turn.clamp(now - 10.0 * CHUNK_S, now) + turns * bytes as f64 / pipe.rate();
         if was_empty {
             self.flying.push(lane);
         }
-        self.changed = true;
+        if ends_transfer {
+            self.end_stint(lane, false);
+        }
     }
 
     /// The oldest chunk in flight arrived at `arrived`, on the receiver's clock.
@@ -231,17 +253,10 @@ impl Port {
         self.count(lane, bytes, RANK_HYSTERESIS);
     }
 
-    /// For a driver that moves transfers as a fluid, with no chunks: a chosen lane has begun to move.
-    pub fn flowing(&mut self, lane: Lane) {
-        if let Some(pipe) = self.pipe_mut(lane) {
-            pipe.mid_transfer = true;
-        }
-    }
-
-    /// For such a driver: a whole transfer has ended, after `took` with the port to itself.
+    /// For a driver that moves transfers as a fluid, and never asks for an allowance: a whole transfer has
+    /// ended, after `took` with the port to itself.
     pub fn flowed(&mut self, lane: Lane, bytes: u64, took: Duration) {
         let Some(pipe) = self.pipe_mut(lane) else { return };
-        pipe.mid_transfer = false;
         pipe.gauge.set(bytes.max(1) as f64 / took.as_secs_f64().max(1e-9));
         self.count(lane, bytes, 1e-6);
     }
@@ -273,6 +288,24 @@ impl Port {
     /// How often a transfer on this link was shelved.
     pub fn interruptions(&self, link: LinkId) -> u64 {
         self.link(link).map_or(0, |link| link.interruptions)
+    }
+
+    /// The stints since the last call. The first call starts the record.
+    pub fn take_stints(&mut self) -> Vec<Stint> {
+        self.stints.replace(Vec::new()).unwrap_or_default()
+    }
+
+    fn end_stint(&mut self, lane: Lane, shelved: bool) {
+        if let Some((from, to)) = self.pipe_mut(lane).and_then(|pipe| pipe.stint.take())
+            && let Some(stints) = self.stints.as_mut().filter(|stints| stints.len() < STINTS_MAX)
+        {
+            stints.push(Stint {
+                lane,
+                from: Time::from_secs_f64(from),
+                to: Time::from_secs_f64(to),
+                shelved,
+            });
+        }
     }
 
     fn link(&self, link: LinkId) -> Option<&Link> {

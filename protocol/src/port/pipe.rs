@@ -7,7 +7,7 @@ use crate::Time;
 use std::collections::VecDeque;
 
 /// A chunk cannot be called back, so its length is how late an interruption can be.
-pub(super) const CHUNK_S: f64 = 0.003;
+pub const CHUNK_S: f64 = 0.003;
 /// What fits in one packet with its headers.
 const CHUNK_BYTES_MIN: f64 = 1100.0;
 /// The largest chunk that [`super::Port::allowance`] grants.
@@ -40,6 +40,8 @@ struct Chunk {
 pub(super) struct Pipe {
     pub wanted: bool,
     pub mid_transfer: bool,
+    /// The start and the expected end of what was sent since the last break.
+    pub stint: Option<(f64, f64)>,
     pub gauge: Gauge,
     /// When the gauge was last borne out.
     pub checked: Option<f64>,
@@ -149,6 +151,7 @@ impl Pipe {
         let due = start + self.expected_s(bytes);
         self.flight.push_back(Chunk { bytes, sent: now, due, leads: self.flight.is_empty(), alone });
         self.flight_bytes += bytes;
+        self.stint = Some((self.stint.map_or(start, |(from, _)| from), due));
     }
 
     /// Returns the size of the oldest chunk, which is the one confirmed.

@@ -1,0 +1,369 @@
+//! What a run of a topology did, set against the bound.
+
+mod charts;
+mod page;
+
+use crate::topology::Topology;
+use sapwood_protocol::bound::{Bound, BoundNode, bound};
+use sapwood_protocol::port::{Direction, LinkEstimate};
+use sapwood_protocol::text::{printable, table};
+use sapwood_protocol::units::{show_number, show_seconds, show_size};
+use serde_json::{Value, json};
+
+/// The steady rate is taken between these shares of the tasks done.
+const STEADY: (f64, f64) = (0.4, 0.8);
+/// After a change, the rate counts as settled once it is this near the new bound.
+const SETTLED_RATIO: f64 = 0.9;
+const SETTLING_TASKS: usize = 50;
+const TABLE_ROWS_MAX: usize = 40;
+
+/// A stretch in which a parent moved one transfer without a break, on the link above `node`.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub node: usize,
+    pub direction: Direction,
+    pub from_s: f64,
+    pub to_s: f64,
+    pub shelved: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct NodeRecord {
+    /// Of transfers on the link above it.
+    pub interruptions: u64,
+    /// That link, as its parent measured it.
+    pub link: Option<LinkEstimate>,
+    /// The uplink, if it found its links to work side by side.
+    pub uplink: Option<f64>,
+    /// The mean time of its tasks.
+    pub compute_s: Option<f64>,
+}
+
+/// What only a run of real processes has.
+#[derive(Clone, Debug, Default)]
+pub struct Processes {
+    pub count: usize,
+    pub timers: u64,
+    pub late_timers: u64,
+    /// The most that one process used, where the system tells.
+    pub memory_max: Option<u64>,
+}
+
+impl Processes {
+    fn overloaded(&self) -> bool {
+        self.late_timers * 20 > self.timers
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Run {
+    pub topology: Topology,
+    /// When each result reached the root, in order, and the node that made it.
+    pub finishes: Vec<(f64, usize)>,
+    pub nodes: Vec<NodeRecord>,
+    pub spans: Vec<Span>,
+    pub processes: Option<Processes>,
+}
+
+/// A stretch of a run between two changes.
+struct Phase {
+    from_s: f64,
+    to_s: f64,
+    bound: f64,
+}
+
+fn ratio(rate: f64, bound: f64) -> f64 {
+    if bound > 0.0 { rate / bound } else { 0.0 }
+}
+
+impl Run {
+    pub fn steady_start(tasks: usize) -> usize {
+        (tasks as f64 * STEADY.0) as usize
+    }
+
+    /// The number of tasks done at which measurements are read: the end of the steady stretch.
+    pub fn steady_end(tasks: usize) -> usize {
+        (tasks as f64 * STEADY.1).ceil() as usize
+    }
+
+    fn time_of(&self, done: usize) -> f64 {
+        self.finishes[..done.min(self.finishes.len())].last().map_or(0.0, |&(time, _)| time)
+    }
+
+    pub fn makespan_s(&self) -> f64 {
+        self.time_of(self.finishes.len())
+    }
+
+    /// Counts of tasks done. A run too short to have such a stretch is taken whole.
+    fn steady(&self) -> (usize, usize) {
+        let tasks = self.finishes.len();
+        let (from, to) = (Run::steady_start(tasks), Run::steady_end(tasks));
+        if self.time_of(to) > self.time_of(from) { (from, to) } else { (0, tasks) }
+    }
+
+    fn steady_s(&self) -> (f64, f64) {
+        let (from, to) = self.steady();
+        (self.time_of(from), self.time_of(to))
+    }
+
+    fn rate_between(&self, from: usize, to: usize) -> f64 {
+        ratio((to - from) as f64, self.time_of(to) - self.time_of(from))
+    }
+
+    pub fn rate(&self) -> f64 {
+        let (from, to) = self.steady();
+        self.rate_between(from, to)
+    }
+
+    fn changes_before(&self, done: usize) -> usize {
+        self.topology.changes.partition_point(|change| change.after < done as u64)
+    }
+
+    fn phases(&self) -> Vec<Phase> {
+        let changes = &self.topology.changes[..self.changes_before(self.finishes.len())];
+        let times = changes.iter().map(|change| self.time_of(change.after as usize));
+        let times: Vec<f64> = [0.0].into_iter().chain(times).chain([self.makespan_s()]).collect();
+        let bound = |count| self.topology.after_changes(count).bound().rate;
+        times
+            .windows(2)
+            .enumerate()
+            .map(|(at, ends)| Phase { from_s: ends[0], to_s: ends[1], bound: bound(at) })
+            .collect()
+    }
+
+    /// With changes, its mean over the steady stretch.
+    pub fn bound(&self) -> f64 {
+        let (from, to) = self.steady_s();
+        let part = |phase: &Phase| ratio((phase.to_s.min(to) - phase.from_s.max(from)).max(0.0), to - from);
+        self.phases().iter().map(|phase| phase.bound * part(phase)).sum()
+    }
+
+    pub fn ratio(&self) -> f64 {
+        ratio(self.rate(), self.bound())
+    }
+
+    /// The tree as it was when the measurements were read.
+    fn steady_tree(&self) -> Topology {
+        self.topology.after_changes(self.changes_before(self.steady().1))
+    }
+
+    /// From the nodes' own measurements. A node that ran no task counts as a relay.
+    pub fn measured_bound(&self) -> f64 {
+        let tree = self.steady_tree();
+        let nodes = tree.nodes.iter().zip(&self.nodes).map(|(node, record)| BoundNode {
+            parent: node.parent,
+            compute_rate: record
+                .compute_s
+                .filter(|_| node.alive)
+                .map_or(0.0, |s| ratio(node.slots.into(), s)),
+            bytes_per_s: record.link.and_then(|link| link.bytes_per_s).unwrap_or(0.0),
+            uplink: record.uplink,
+        });
+        bound(&nodes.collect::<Vec<_>>(), tree.input as f64, tree.output as f64).rate
+    }
+
+    /// For each change: how long until the end of the first 50 tasks that came within 10% of the new bound.
+    pub fn settling_s(&self) -> Vec<Option<f64>> {
+        let phases = self.phases();
+        let settles = |(change, phase): (&crate::topology::Change, &Phase)| {
+            let mut ends = change.after as usize + SETTLING_TASKS..=self.finishes.len();
+            let near = |&to: &usize| {
+                let ratio = ratio(self.rate_between(to - SETTLING_TASKS, to), phase.bound);
+                (SETTLED_RATIO..=2.0 - SETTLED_RATIO).contains(&ratio)
+            };
+            ends.find(near)
+                .map(|to| self.time_of(to))
+                .filter(|&at| at <= phase.to_s)
+                .map(|at| at - phase.from_s)
+        };
+        self.topology.changes.iter().zip(&phases[1..]).map(settles).collect()
+    }
+
+    fn done_between(&self, from: usize, to: usize) -> Vec<u64> {
+        let mut done = vec![0; self.nodes.len()];
+        self.finishes[from..to].iter().for_each(|&(_, node)| done[node] += 1);
+        done
+    }
+
+    pub fn done(&self) -> Vec<u64> {
+        self.done_between(0, self.finishes.len())
+    }
+
+    /// Each node's own tasks a second in the steady stretch.
+    fn rates(&self) -> Vec<f64> {
+        let ((from, to), (from_s, to_s)) = (self.steady(), self.steady_s());
+        self.done_between(from, to).into_iter().map(|done| ratio(done as f64, to_s - from_s)).collect()
+    }
+
+    /// Configured and measured: the time of one transfer, then the round trip.
+    fn link_times(&self, tree: &Topology, at: usize) -> [[Option<f64>; 2]; 2] {
+        let (node, link) = (&tree.nodes[at], self.nodes[at].link);
+        let transfer_s = link.and_then(|link| link.bytes_per_s).map(|rate| tree.link_bytes(at) / rate);
+        [
+            [node.parent.map(|_| tree.transfer_s(at)), transfer_s],
+            [node.parent.map(|_| 2.0 * node.delay.as_secs_f64()), link.map(|link| link.rtt.as_secs_f64())],
+        ]
+    }
+
+    pub fn to_json(&self) -> Value {
+        let (tree, done, rates) = (self.steady_tree(), self.done(), self.rates());
+        let bound = tree.bound();
+        let node = |at: usize| {
+            let [transfer, rtt] = self.link_times(&tree, at);
+            json!({
+                "name": tree.nodes[at].name, "done": done[at], "interruptions": self.nodes[at].interruptions,
+                "rate": rates[at], "bound": bound.shares[at].rate, "limit": bound.shares[at].limit.to_string(),
+                "configured_transfer_s": transfer[0], "transfer_s": transfer[1],
+                "configured_rtt_s": rtt[0], "rtt_s": rtt[1],
+            })
+        };
+        let phases = self.phases();
+        let changes = self.topology.changes.iter().zip(&phases[1..]).zip(self.settling_s());
+        let changes = changes.map(|((change, phase), settled_s)| {
+            json!({
+                "after": change.after, "node": change.becomes.name, "at_s": phase.from_s,
+                "bound": phase.bound, "settled_s": settled_s,
+            })
+        });
+        let mut document = json!({
+            "bound": self.bound(), "rate": self.rate(), "ratio": self.ratio(), "makespan_s": self.makespan_s(),
+            "measured_bound": self.measured_bound(), "measured_ratio": ratio(self.rate(), self.measured_bound()),
+            "bottleneck": bound.bottleneck(&tree.names()),
+            "changes": changes.collect::<Value>(), "nodes": (0..done.len()).map(node).collect::<Value>(),
+        });
+        if let Some(processes) = &self.processes {
+            document["processes"] = processes.count.into();
+            document["late_timers"] = processes.late_timers.into();
+            document["overloaded"] = processes.overloaded().into();
+            document["memory_max_bytes"] = processes.memory_max.into();
+        }
+        document
+    }
+
+    /// The findings, a sentence each.
+    fn summary(&self) -> Vec<String> {
+        let (tree, rate, measured) = (self.steady_tree(), self.rate(), self.measured_bound());
+        let mut lines = vec![
+            format!(
+                "{} tasks/s in the steady state: {:.3} of the bound of {}.",
+                show_number(rate),
+                self.ratio(),
+                show_number(self.bound())
+            ),
+            format!("Limited by {}.", tree.bound().bottleneck(&tree.names())),
+            format!(
+                "From their own measurements the nodes give a bound of {}; the rate is {:.3} of it.",
+                show_number(measured),
+                ratio(rate, measured)
+            ),
+            format!("{} tasks took {}.", self.finishes.len(), show_seconds(self.makespan_s())),
+        ];
+        for ((change, phase), settled) in
+            self.topology.changes.iter().zip(&self.phases()[1..]).zip(self.settling_s())
+        {
+            let outcome = settled.map_or("did not settle within 10% of it".into(), |s| {
+                format!("was within 10% of it in {}", show_seconds(s))
+            });
+            let (name, bound) = (&change.becomes.name, show_number(phase.bound));
+            lines.push(format!(
+                "After {} tasks {name} changed: the bound became {bound}, and the rate {outcome}.",
+                change.after
+            ));
+        }
+        if let Some(processes) = &self.processes {
+            let Processes { count, timers, late_timers, memory_max } = processes;
+            let memory =
+                memory_max.map_or(String::new(), |bytes| format!(" of at most {}", show_size(bytes)));
+            lines.push(format!(
+                "{count} processes{memory}; {late_timers} of {timers} packets were delivered late."
+            ));
+            if processes.overloaded() {
+                lines.push("This machine was overloaded, so the rate is lower than the protocol's.".into());
+            }
+        }
+        lines
+    }
+
+    const COLUMNS: [&str; 10] = [
+        "node",
+        "done",
+        "tasks/s",
+        "bound",
+        "limit",
+        "shelved",
+        "transfer",
+        "measured",
+        "round trip",
+        "measured",
+    ];
+
+    /// The cells under [`Self::COLUMNS`], in the order of the nodes.
+    fn rows(&self) -> Vec<Vec<String>> {
+        let (tree, done, rates) = (self.steady_tree(), self.done(), self.rates());
+        let row = |(at, share): (usize, &sapwood_protocol::bound::Share)| {
+            let mut cells = vec![
+                tree.nodes[at].name.clone(),
+                done[at].to_string(),
+                show_number(rates[at]),
+                show_number(share.rate),
+                share.limit.to_string(),
+                self.nodes[at].interruptions.to_string(),
+            ];
+            cells.extend(
+                self.link_times(&tree, at).as_flattened().iter().map(|s| s.map_or("-".into(), show_seconds)),
+            );
+            cells
+        };
+        tree.bound().shares.iter().enumerate().map(row).collect()
+    }
+
+    pub fn to_text(&self) -> String {
+        let mut rows = self.rows();
+        let left_out = rows.len().saturating_sub(TABLE_ROWS_MAX);
+        rows.truncate(TABLE_ROWS_MAX);
+        let mut text = table(&Run::COLUMNS, &rows);
+        if left_out > 0 {
+            text += &format!("... and {left_out} more nodes: see --json or --html\n");
+        }
+        self.summary().iter().fold(text, |text, line| text + "\n" + &printable(line)) + "\n"
+    }
+}
+
+fn later_bounds(topology: &Topology) -> impl Iterator<Item = (u64, &str, Bound)> {
+    let changes = topology.changes.iter().enumerate();
+    changes.map(|(at, change)| {
+        (change.after, change.becomes.name.as_str(), topology.after_changes(at + 1).bound())
+    })
+}
+
+pub fn bound_json(topology: &Topology) -> Value {
+    let (bound, names) = (topology.bound(), topology.names());
+    let nodes = names.iter().zip(&bound.shares).map(|(name, share)| {
+        json!({"name": name, "rate": share.rate, "limit": share.limit.to_string(), "subtree_rate": share.inflow})
+    });
+    let changes = later_bounds(topology)
+        .map(|(after, node, bound)| json!({"after": after, "node": node, "bound": bound.rate}));
+    json!({
+        "bound": bound.rate, "bottleneck": bound.bottleneck(&names),
+        "nodes": nodes.collect::<Value>(), "changes": changes.collect::<Value>(),
+    })
+}
+
+pub fn bound_text(topology: &Topology) -> String {
+    let (bound, names) = (topology.bound(), topology.names());
+    let row = |(at, depth): (usize, usize)| {
+        let (share, node) = (bound.shares[at], &topology.nodes[at]);
+        let limit = if node.alive { share.limit.to_string() } else { "not started".into() };
+        let [rate, most, inflow] = [share.rate, node.compute_rate(), share.inflow].map(show_number);
+        vec!["  ".repeat(depth.min(20)) + &node.name, rate, most, inflow, limit]
+    };
+    let rows: Vec<_> = topology.walk().into_iter().map(row).collect();
+    let verdict = |bound: &Bound| {
+        format!("{} tasks/s, limited by {}.\n", show_number(bound.rate), bound.bottleneck(&names))
+    };
+    let text =
+        table(&["node", "tasks/s", "if fed", "subtree", "limit"], &rows) + "\nAt most " + &verdict(&bound);
+    later_bounds(topology).fold(text, |text, (after, node, bound)| {
+        text + &format!("After {after} tasks, when {node} changes: ") + &verdict(&bound)
+    })
+}

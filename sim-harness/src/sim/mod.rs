@@ -1,0 +1,77 @@
+//! Discrete events that drive the state machine of the live nodes, one machine for each node of a topology.
+
+mod chunks;
+pub mod ensemble;
+mod fluid;
+mod pool;
+mod source;
+
+use crate::report::{NodeRecord, Run, Span};
+use crate::topology::Topology;
+use chunks::Chunks;
+use pool::Pool;
+use sapwood_protocol::Tuning;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Settings {
+    pub tasks: u32,
+    pub tuning: Tuning,
+    /// Each message and chunk is late by a random time up to this.
+    pub jitter: Duration,
+    pub seed: u64,
+    /// Check every machine's invariants after every step.
+    pub validate: bool,
+}
+
+/// A run takes a few microseconds for each chunk.
+const CHUNKS_MAX: f64 = 2e8;
+
+/// Runs a topology chunk by chunk, with all that the live nodes do to measure and to probe.
+pub fn simulate(topology: &Topology, settings: Settings) -> anyhow::Result<Run> {
+    topology.check_finishes(settings.tasks.into())?;
+    let bound = topology.bound();
+    let chunks =
+        bound.shares.iter().enumerate().filter(|&(at, _)| at != topology.root()).map(|(at, share)| {
+            let by_size =
+                (topology.input + topology.output) as f64 / sapwood_protocol::port::CHUNK_BYTES_MAX as f64;
+            share.inflow / bound.rate * by_size.max(topology.transfer_s(at) / sapwood_protocol::port::CHUNK_S)
+        });
+    anyhow::ensure!(
+        chunks.sum::<f64>() * f64::from(settings.tasks) <= CHUNKS_MAX,
+        "this run would move more than 200 million chunks; use fewer --tasks, or scale sizes and times down"
+    );
+    let mut pool: Pool<Chunks> = Pool::new(topology, settings);
+    let tasks = settings.tasks as usize;
+    pool.run_until(Run::steady_start(tasks))?;
+    pool.machines_mut().for_each(|(_, machine)| drop(machine.port_mut().take_stints()));
+    pool.run_until(Run::steady_end(tasks))?;
+
+    let mut nodes = vec![NodeRecord::default(); topology.nodes.len()];
+    let mut spans = Vec::new();
+    let children = topology.children();
+    for (at, machine) in pool.machines_mut() {
+        let port = machine.port_mut();
+        nodes[at].uplink = port.uplink();
+        for &link in port.ranked() {
+            nodes[children[at][link.0 as usize]].link = Some(port.estimate(link));
+        }
+        spans.extend(port.take_stints().into_iter().map(|stint| Span {
+            node: children[at][stint.lane.link.0 as usize],
+            direction: stint.lane.direction,
+            from_s: stint.from.as_secs_f64(),
+            to_s: stint.to.as_secs_f64(),
+            shelved: stint.shelved,
+        }));
+    }
+    for &(_, at) in pool.finishes() {
+        nodes[at].compute_s = pool.tree.nodes[at].compute.map(|time| time.as_secs_f64());
+    }
+    pool.run_until(tasks)?;
+    for (at, machine) in pool.machines_mut() {
+        for &link in machine.port().ranked() {
+            nodes[children[at][link.0 as usize]].interruptions = machine.port().interruptions(link);
+        }
+    }
+    Ok(Run { topology: topology.clone(), finishes: pool.finishes().to_vec(), nodes, spans, processes: None })
+}

@@ -1,0 +1,335 @@
+//! The machines of a simulated tree, their control messages, their computations, and the changes.
+
+use super::Settings;
+use super::source::{Source, file};
+use crate::topology::{Change, Topology};
+use crate::wire::Agenda;
+use anyhow::{anyhow, ensure};
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use sapwood_protocol::node::{Action, Config, Event, Machine};
+use sapwood_protocol::port::Direction;
+use sapwood_protocol::*;
+use std::collections::VecDeque;
+
+/// Beyond this, nanoseconds no longer fit the clock.
+const SIMULATED_S_MAX: f64 = 1e9;
+
+/// How file bytes cross the links.
+pub trait Carrier: Sized {
+    type Event;
+    /// The paper's model has no recalls at the end of a job or after a stall.
+    const RECALLS: bool;
+    fn new(tree: &Topology) -> Self;
+    /// Moves what `node` has to move, now that it has settled.
+    fn pump(pool: &mut Pool<Self>, node: usize);
+    fn happen(pool: &mut Pool<Self>, event: Self::Event);
+    fn changed(_pool: &mut Pool<Self>, _node: usize) {}
+}
+
+/// One connection on the link above `node`. What is on its way dies with it.
+#[derive(Clone, Copy)]
+pub struct Connection {
+    pub node: usize,
+    number: u32,
+}
+
+enum Happening<E> {
+    Message { over: Connection, to: usize, event: Box<Event> },
+    Ended { worker: Worker, id: AttemptId },
+    Deadline(usize),
+    Carrier(E),
+}
+
+#[derive(Default)]
+struct Host {
+    machine: Option<Box<Machine>>,
+    incarnation: u32,
+    connection: u32,
+    /// Its place among its parent's children.
+    link: u32,
+    is_unsettled: bool,
+    deadline: Option<Time>,
+    /// When the last message in each direction of its link arrives.
+    last_message: [f64; 2],
+}
+
+pub struct Pool<C: Carrier> {
+    /// As it is now.
+    pub tree: Topology,
+    pub children: Vec<Vec<usize>>,
+    pub carrier: C,
+    pub now: f64,
+    pub random: StdRng,
+    settings: Settings,
+    hosts: Vec<Host>,
+    changes: VecDeque<Change>,
+    source: Source,
+    agenda: Agenda<Happening<C::Event>>,
+    /// Messages that take no time, by receiver.
+    inbox: VecDeque<(usize, Event)>,
+    unsettled: VecDeque<usize>,
+}
+
+impl<C: Carrier> Pool<C> {
+    pub fn new(tree: &Topology, settings: Settings) -> Self {
+        let mut pool = Pool {
+            tree: tree.clone(),
+            children: tree.children(),
+            carrier: C::new(tree),
+            now: 0.0,
+            random: StdRng::seed_from_u64(settings.seed),
+            settings,
+            hosts: tree.nodes.iter().map(|_| Host::default()).collect(),
+            changes: tree.changes.iter().cloned().collect(),
+            source: Source::new(settings.tasks, tree.input, C::RECALLS),
+            agenda: Agenda::default(),
+            inbox: VecDeque::new(),
+            unsettled: VecDeque::new(),
+        };
+        for (link, &child) in pool.children.iter().flat_map(|children| (0..).zip(children)) {
+            pool.hosts[child].link = link;
+        }
+        for (at, _) in tree.walk().into_iter().filter(|&(at, _)| tree.nodes[at].alive) {
+            pool.start(at);
+        }
+        pool
+    }
+
+    pub fn time(&self) -> Time {
+        Time::from_secs_f64(self.now)
+    }
+
+    pub fn finishes(&self) -> &[(f64, usize)] {
+        &self.source.finishes
+    }
+
+    pub fn machine(&mut self, node: usize) -> Option<&mut Machine> {
+        self.hosts[node].machine.as_deref_mut()
+    }
+
+    pub fn machines_mut(&mut self) -> impl Iterator<Item = (usize, &mut Machine)> {
+        self.hosts.iter_mut().enumerate().filter_map(|(at, host)| Some((at, host.machine.as_deref_mut()?)))
+    }
+
+    pub fn connection(&self, node: usize) -> Connection {
+        Connection { node, number: self.hosts[node].connection }
+    }
+
+    /// The parent at the top of a connection and its name for the link, if the connection still lives.
+    pub fn parent_end(&self, over: Connection) -> Option<(usize, LinkId)> {
+        let host = Some(&self.hosts[over.node]).filter(|host| host.connection == over.number)?;
+        Some((self.tree.nodes[over.node].parent?, LinkId(host.link)))
+    }
+
+    /// When something that is due at `time` is noticed.
+    pub fn jittered(&mut self, time: f64) -> f64 {
+        let most = self.settings.jitter.as_secs_f64();
+        if most > 0.0 { time + self.random.random_range(0.0..most) } else { time }
+    }
+
+    pub fn schedule(&mut self, at: f64, event: C::Event) {
+        self.agenda.push(at, Happening::Carrier(event));
+    }
+
+    pub fn step(&mut self, node: usize, event: Event) {
+        let time = self.time();
+        let Some(machine) = self.machine(node) else { return };
+        // These only pass through, and settling after them would take most of the time.
+        let passes = match &event {
+            Event::FromChild(_, Up::Finished(finished)) => finished.outcome.outputs.is_empty(),
+            Event::FromChild(_, Up::Started { .. }) | Event::FromParent(Down::Release(_)) => true,
+            _ => false,
+        };
+        machine.step(time, event);
+        if passes && !C::RECALLS { self.act(node) } else { self.unsettle(node) }
+    }
+
+    pub fn unsettle(&mut self, node: usize) {
+        if !std::mem::replace(&mut self.hosts[node].is_unsettled, true) {
+            self.unsettled.push_back(node);
+        }
+    }
+
+    /// Runs until `done` results have reached the root.
+    pub fn run_until(&mut self, done: usize) -> anyhow::Result<()> {
+        while self.finishes().len() < done {
+            let finished = self.finishes().len() as u64;
+            if let Some(change) = self.changes.pop_front_if(|change| change.after <= finished) {
+                self.change(change);
+            } else if let Some((to, event)) = self.inbox.pop_front() {
+                self.step(to, event);
+            } else if self.agenda.next_time().is_none_or(|next| next > self.now + 1e-10)
+                && let Some(node) = self.unsettled.pop_front()
+            {
+                self.settle(node)?;
+            } else {
+                let stuck = || {
+                    anyhow!("the tree stands still after {finished} tasks, with seed {}", self.settings.seed)
+                };
+                let (at, happening) = self.agenda.pop().ok_or_else(stuck)?;
+                ensure!(at < SIMULATED_S_MAX, "the run would take more than 30 years");
+                self.now = self.now.max(at);
+                self.happen(happening);
+            }
+        }
+        Ok(())
+    }
+
+    fn happen(&mut self, happening: Happening<C::Event>) {
+        match happening {
+            Happening::Message { over, to, event } if self.parent_end(over).is_some() => {
+                self.step(to, *event)
+            }
+            Happening::Ended { worker, id }
+                if self.hosts[worker.node.0 as usize].incarnation == worker.incarnation =>
+            {
+                let outputs = file(id, true, self.tree.output).into_iter().collect();
+                self.step(
+                    worker.node.0 as usize,
+                    Event::Ended(id, Outcome { outputs, ..Outcome::default() }),
+                );
+            }
+            Happening::Deadline(node) if self.hosts[node].deadline.is_some_and(|at| at <= self.time()) => {
+                self.hosts[node].deadline = None;
+                self.unsettle(node);
+            }
+            Happening::Carrier(event) => C::happen(self, event),
+            _ => {}
+        }
+    }
+
+    fn settle(&mut self, node: usize) -> anyhow::Result<()> {
+        let (time, validate) = (self.time(), self.settings.validate);
+        self.hosts[node].is_unsettled = false;
+        let Some(machine) = self.machine(node) else { return Ok(()) };
+        machine.settle(time);
+        if validate {
+            machine.validate().map_err(|fault| anyhow!("node {node} at {time:?}: {fault}"))?;
+        }
+        self.act(node);
+        C::pump(self, node);
+        let host = &mut self.hosts[node];
+        let deadline = host.machine.as_ref().and_then(|machine| machine.next_deadline());
+        if let Some(at) = deadline.filter(|&at| host.deadline.is_none_or(|planned| at < planned)) {
+            host.deadline = Some(at);
+            // A microsecond late, as seconds in a float cannot name every nanosecond of a long run.
+            self.agenda.push(at.as_secs_f64() + 1e-6, Happening::Deadline(node));
+        }
+        Ok(())
+    }
+
+    /// Carries out what the node's machine has decided.
+    pub fn act(&mut self, node: usize) {
+        while let Some(action) = self.machine(node).and_then(Machine::next_action) {
+            match (action, self.tree.nodes[node].parent) {
+                (Action::Up(message), Some(parent)) => {
+                    let event = Event::FromChild(LinkId(self.hosts[node].link), message);
+                    self.post(node, Direction::Up, parent, event, 0.0);
+                }
+                (Action::Up(message), None) => self.source.hear(self.now, message, |reply| {
+                    if let Down::Task { task, .. } = &reply {
+                        self.inbox.extend(
+                            task.spec.blobs().map(|blob| (node, Event::Stored { blob, held: blob.size })),
+                        );
+                    }
+                    self.inbox.push_back((node, Event::FromParent(reply)));
+                }),
+                (Action::Down(link, message), _) => {
+                    let child = self.children[node][link.0 as usize];
+                    self.post(child, Direction::Down, child, Event::FromParent(message), 0.0);
+                }
+                (Action::Start { task, .. }, _) => {
+                    let ends = self.now + self.tree.nodes[node].compute.unwrap_or_default().as_secs_f64();
+                    self.agenda.push(ends, Happening::Ended { worker: self.worker(node), id: task.id });
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Control messages take the link's delay, and none of its bandwidth.
+    fn post(&mut self, link: usize, direction: Direction, to: usize, event: Event, wait_s: f64) {
+        let due = self.jittered(self.now + wait_s + self.tree.nodes[link].delay.as_secs_f64());
+        let last = &mut self.hosts[link].last_message[direction as usize];
+        if due <= self.now && *last < self.now {
+            return self.inbox.push_back((to, event));
+        }
+        *last = due.max(*last);
+        let (at, over) = (*last, self.connection(link));
+        self.agenda.push(at, Happening::Message { over, to, event: Box::new(event) });
+    }
+
+    fn worker(&self, node: usize) -> Worker {
+        Worker { node: NodeId(node as u64), incarnation: self.hosts[node].incarnation }
+    }
+
+    fn start(&mut self, node: usize) {
+        let slots = Slots::cpus(self.tree.nodes[node].working_slots().into());
+        let mut config = Config::new(Member { worker: self.worker(node), slots, ..Member::default() });
+        config.stall_limit = config.stall_limit.filter(|_| C::RECALLS);
+        config.cached_files = 64;
+        self.hosts[node].machine = Some(Box::new(Machine::new(self.time(), config)));
+        if self.tree.nodes[node].parent.is_none() {
+            self.step(node, Event::Attached { addresses: Vec::new() });
+            Source::greeting(self.settings.tuning)
+                .into_iter()
+                .for_each(|down| self.step(node, Event::FromParent(down)));
+        }
+        self.connect(node);
+        self.children[node].clone().into_iter().for_each(|child| self.connect(child));
+    }
+
+    /// Drops what is on the link above `node`.
+    fn cut(&mut self, node: usize) {
+        let host = &mut self.hosts[node];
+        host.connection += 1;
+        host.last_message = [-1.0; 2];
+    }
+
+    fn connect(&mut self, node: usize) {
+        let Some(parent) =
+            self.tree.nodes[node].parent.filter(|&parent| self.hosts[parent].machine.is_some())
+        else {
+            return;
+        };
+        self.act(node);
+        self.act(parent);
+        while let Some((to, event)) = self.inbox.pop_front() {
+            self.step(to, event);
+        }
+        let Some(hello) = self.machine(node).map(|machine| machine.hello()) else { return };
+        self.cut(node);
+        let (link, rtt) = (LinkId(self.hosts[node].link), self.tree.nodes[node].delay * 2);
+        self.step(parent, Event::ChildJoined { link, hello, rtt });
+        self.step(node, Event::Attached { addresses: Vec::new() });
+    }
+
+    /// The neighbours notice only once the links have been silent for long enough.
+    fn kill(&mut self, node: usize) {
+        let silence = DEFAULT_SILENCE.as_secs_f64();
+        self.hosts[node].machine = None;
+        self.hosts[node].incarnation += 1;
+        if let Some(parent) = self.tree.nodes[node].parent {
+            self.cut(node);
+            self.post(node, Direction::Up, parent, Event::ChildLost(LinkId(self.hosts[node].link)), silence);
+        }
+        for child in self.children[node].clone() {
+            self.cut(child);
+            self.post(child, Direction::Down, child, Event::Detached, silence);
+        }
+    }
+
+    fn change(&mut self, Change { node, becomes, .. }: Change) {
+        let was = std::mem::replace(&mut self.tree.nodes[node], becomes);
+        let is = &self.tree.nodes[node];
+        let (is_alive, restarts) = (is.alive, is.working_slots() != was.working_slots());
+        C::changed(self, node);
+        if was.alive && (!is_alive || restarts) {
+            self.kill(node);
+        }
+        if is_alive && (!was.alive || restarts) {
+            self.start(node);
+        }
+    }
+}
