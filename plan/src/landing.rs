@@ -105,8 +105,12 @@ impl Landing {
             _ => return Ok(()),
         }
         let mut last_folder = (String::new(), true);
-        for (task, path) in self.declared().filter(|(task, path)| is_safe_path(path) && !skip(*task)) {
-            let path = if self.is_shared(key_of(&path)) { numbered(task, &path) } else { path };
+        for (task, declared) in self.declared().filter(|(task, path)| is_safe_path(path) && !skip(*task)) {
+            // If it turns out to be a folder, it merges with the one here, which must be no link.
+            if self.out.join(&declared).is_dir() {
+                reach(&self.out, &declared, false).map_err(PlanError::new)?;
+            }
+            let path = if self.is_shared(key_of(&declared)) { numbered(task, &declared) } else { declared };
             if last_folder.0 != folder_of(&path) {
                 let exists = reach(&self.out, folder_of(&path), false).map_err(PlanError::new)?;
                 last_folder = (folder_of(&path).to_owned(), exists);
@@ -115,9 +119,8 @@ impl Landing {
                 continue;
             }
             let place = self.out.join(path);
-            if look(&place).map_err(PlanError::new)?.is_some_and(|found| !found.is_dir())
-                && !self.is_ours(&place)
-            {
+            let found = look(&place).map_err(PlanError::new)?;
+            if found.is_some_and(|found| !found.is_dir()) && !self.is_ours(&place) {
                 refuse!(
                     "the output {} already exists; use --overwrite to replace it, or --out for another folder",
                     place.display()

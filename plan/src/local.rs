@@ -61,8 +61,7 @@ pub(crate) struct Catalog {
     numbers: FxHashMap<Identity, u32>,
     /// For paths, and for globs.
     groups: [FxHashMap<Box<str>, u32>; 2],
-    /// For folders that tasks add to.
-    remainders: FxHashMap<Box<str>, Option<u32>>,
+    remainders: FxHashMap<u32, u32>,
 }
 
 impl Catalog {
@@ -112,23 +111,19 @@ impl Catalog {
         Ok(Some(group))
     }
 
-    /// The group for a folder without its stale files, or `None` if there is no such folder.
-    pub fn group_without(
-        &mut self,
-        folder: &str,
-        is_stale: &dyn Fn(&str) -> bool,
-    ) -> Result<Option<u32>, PlanError> {
-        if let Some(&known) = self.remainders.get(folder) {
+    /// The group without its stale files. The answer for a group is remembered.
+    pub fn group_without(&mut self, whole: u32, is_stale: &dyn Fn(&str) -> bool) -> Result<u32, PlanError> {
+        if let Some(&known) = self.remainders.get(&whole) {
             return Ok(known);
         }
-        let mut group = self.group(folder, false)?;
-        if let Some(whole) = group {
+        let mut group = whole;
+        if self.inputs.group(whole).any(|(path, _)| is_stale(path)) {
             let fresh = self.inputs.group(whole).filter(|(path, _)| !is_stale(path));
             let fresh: Vec<(String, u32)> = fresh.map(|(path, file)| (path.to_owned(), file)).collect();
             fresh.iter().try_for_each(|(path, file)| self.push(path, *file))?;
-            group = Some(self.close_group());
+            group = self.close_group();
         }
-        self.remainders.insert(folder.into(), group);
+        self.remainders.insert(whole, group);
         Ok(group)
     }
 

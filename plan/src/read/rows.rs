@@ -7,6 +7,7 @@ use crate::limits::{LINE_MAX, LIST_MAX};
 use crate::source::Table;
 use crate::template::loose;
 use csv::StringRecord;
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::path::Path;
 
@@ -19,6 +20,14 @@ pub(crate) fn rows(name: &str, cwd: &Path, wanted: &[String]) -> Result<Table, P
     let text = text::read(name, cwd, LIST_MAX)?;
     let name = text::label(name);
     let Some((separator, header_at)) = layout(&text, wanted) else { refuse!("{name} is empty") };
+    let (mended, left_open) = mend_quotes(&text, separator);
+    if let Some(offset) = left_open {
+        refuse!(
+            "{name}, line {}: a quote is opened and never closed",
+            text::line_at(text.as_bytes(), offset)
+        );
+    }
+    let text = mended;
     let mut records = records(&text, separator).skip(header_at);
     let header = records.next().unwrap_or_default();
     let mut names: Vec<String> = header.iter().map(|name| name.trim().to_owned()).collect();
@@ -30,10 +39,7 @@ pub(crate) fn rows(name: &str, cwd: &Path, wanted: &[String]) -> Result<Table, P
         let start = start + text[start..].bytes().take_while(|&byte| byte == b'\n').count();
         let place = || format!("{name}, line {}", text::line_at(text.as_bytes(), start));
         if record.as_slice().len() > LINE_MAX {
-            refuse!("{}: longer than the limit of {LINE_MAX} bytes; is a quote left open?", place());
-        }
-        if record.as_slice().contains('\n') && leaves_quote_open(&text[start..], separator) {
-            refuse!("{}: a quote is opened and never closed", place());
+            refuse!("{}: longer than the limit of {LINE_MAX} bytes", place());
         }
         if record.len() < width || record.iter().skip(width).any(|cell| !cell.trim().is_empty()) {
             refuse!(
@@ -67,23 +73,33 @@ fn filled(record: &StringRecord) -> usize {
     record.iter().filter(|cell| !cell.trim().is_empty()).count()
 }
 
-/// Whether the row at the start of `text` swallows later rows, because a quoted cell does not end at a
-/// separator.
-fn leaves_quote_open(text: &str, separator: u8) -> bool {
-    let (mut quoted, mut previous) = (false, separator);
-    let mut bytes = text.bytes().peekable();
-    while let Some(byte) = bytes.next() {
-        match byte {
-            b'"' if !quoted => quoted = previous == separator,
-            b'"' if bytes.next_if_eq(&b'"').is_some() => {}
-            b'"' if bytes.peek().is_some_and(|next| ![separator, b'\n', b' '].contains(next)) => return true,
-            b'"' => quoted = false,
-            b'\n' if !quoted => return false,
+/// The text without the spaces that people type before an opening quote, which would make it part of the
+/// cell; and where a quote opens that swallows later rows, if one does.
+fn mend_quotes(text: &str, separator: u8) -> (Cow<'_, str>, Option<usize>) {
+    let (mut mended, mut copied) = (String::new(), 0);
+    let (mut cell_start, mut opened, mut left_open) = (0, None, None);
+    let mut bytes = text.bytes().enumerate().peekable();
+    while let Some((at, byte)) = bytes.next() {
+        match (byte, opened) {
+            (b'"', None) if text[cell_start..at].bytes().all(|byte| byte == b' ') => {
+                if cell_start < at {
+                    mended.push_str(&text[std::mem::replace(&mut copied, at)..cell_start]);
+                }
+                opened = Some(at);
+            }
+            (b'"', Some(_)) if bytes.next_if(|(_, next)| *next == b'"').is_some() => {}
+            (b'"', Some(start)) => {
+                let ends_cell = bytes.peek().is_none_or(|(_, next)| [separator, b'\n', b' '].contains(next));
+                if !ends_cell && text[start..at].contains('\n') {
+                    left_open = left_open.or(opened);
+                }
+                opened = None;
+            }
+            (_, None) if byte == separator || byte == b'\n' => cell_start = at + 1,
             _ => {}
         }
-        previous = byte;
     }
-    quoted
+    (if copied == 0 { text.into() } else { (mended + &text[copied..]).into() }, left_open.or(opened))
 }
 
 /// The separator, and how many rows that are not blank stand above the header.
@@ -97,7 +113,8 @@ fn layout(text: &str, wanted: &[String]) -> Option<(u8, usize)> {
     let mut best = None;
     for (preference, separator) in named.map_or(SEPARATORS.to_vec(), |one| vec![one]).into_iter().enumerate()
     {
-        let rows: Vec<StringRecord> = records(sample, separator).take(ROWS_SAMPLED).collect();
+        let rows: Vec<StringRecord> =
+            records(&mend_quotes(sample, separator).0, separator).take(ROWS_SAMPLED).collect();
         for (at, row) in rows.iter().enumerate().skip(usize::from(named.is_some())) {
             let hits = wanted.iter().filter(|name| row.iter().any(|cell| loose(cell) == **name)).count();
             // A title fills one cell, and the rows under a header have its length.

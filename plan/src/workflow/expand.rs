@@ -9,7 +9,10 @@ use crate::limits::WORKFLOW_TASKS_MAX;
 use crate::local::Catalog;
 use crate::options::SourceOption;
 use crate::paths;
+use crate::plan::Step;
+use crate::source::{Source, Table, combinations};
 use crate::validate::cycle_from;
+use rustc_hash::FxHashSet;
 
 pub(super) fn cycle_error(names: &[String]) -> PlanError {
     const SHOWN_MAX: usize = 30;
@@ -64,9 +67,10 @@ pub(super) fn expand_all(
         }
         for at in ready {
             let draft = &drafts[at];
-            let one = refuse_unknown_items(at, drafts, catalog, &made)
+            let mut one = refuse_unknown_items(at, drafts, catalog, &made)
                 .and_then(|()| draft.expand(catalog, &made))
                 .map_err(|error| error.at(&draft.place))?;
+            drop_stale_items(&mut one.step, &made);
             tasks = tasks.saturating_add(one.step.count);
             if tasks > WORKFLOW_TASKS_MAX {
                 refuse!(
@@ -141,6 +145,33 @@ fn refuse_unknown_items(
         }
     }
     Ok(())
+}
+
+/// With `each-file = "*.txt"` and `output = "{.}.sorted.txt"`, an earlier run's outputs are no items.
+fn drop_stale_items(step: &mut Step, made: &Made) {
+    for source in 0..step.sources.len() {
+        let Source::Files(table) = &step.sources[source] else { continue };
+        let width = table.names.len();
+        let rows = || (0..step.sources[source].len()).map(|row| (row, table.cells.get(row * width)));
+        let on_disk: FxHashSet<&str> =
+            rows().map(|(_, path)| path).filter(|path| !made.declares(path)).collect();
+        let mut stale = FxHashSet::default();
+        for output in step.outputs.iter().filter(|output| !output.is_glob && !on_disk.is_empty()) {
+            for items in step.tasks().map(|task| step.items(task)) {
+                let path = output.render(items);
+                stale.extend(on_disk.get(path.as_str()).filter(|_| path != items.item(source)).copied());
+            }
+        }
+        if stale.is_empty() || stale.len() == step.sources[source].len() {
+            continue;
+        }
+        let mut fresh = Table { names: table.names.clone(), ..Table::default() };
+        for (row, _) in rows().filter(|(_, path)| !stale.contains(path)) {
+            (0..width).for_each(|column| fresh.cells.push(table.cells.get(row * width + column)));
+        }
+        step.sources[source] = Source::Files(fresh);
+        step.count = combinations(&step.sources).unwrap_or(0) as u32;
+    }
 }
 
 fn declare(expanded: &Expanded, at: usize, drafts: &[Draft], made: &mut Made) -> Result<(), PlanError> {

@@ -173,6 +173,7 @@ impl Linker<'_> {
                 ),
             }
         };
+        let group = if input.is_glob { self.without_own_outputs(group)? } else { group };
         let inputs = &self.catalog.inputs;
         let is_executable = |(_, file): (&str, u32)| inputs.executable.get(file as usize) == Some(&true);
         if role == Role::Program && self.kind != Kind::Shape && !inputs.group(group).all(is_executable) {
@@ -210,9 +211,17 @@ impl Linker<'_> {
 
     /// For a folder that tasks add to: the files on disk that no task makes, and so are not stale.
     fn find_beside_outputs(&mut self, folder: &str, found: &mut Found) -> Result<(), PlanError> {
-        let is_stale = |path: &str| self.made.makers_of_path(path, &mut Vec::new());
-        found.groups.extend(self.catalog.group_without(folder, &is_stale)?);
+        if let Some(whole) = self.catalog.group(folder, false)? {
+            let is_stale = |path: &str| self.made.makers_of_path(path, &mut Vec::new());
+            found.groups.push(self.catalog.group_without(whole, &is_stale)?);
+        }
         Ok(())
+    }
+
+    /// In `cat *.txt > all.txt`, the `all.txt` of an earlier run is no input.
+    fn without_own_outputs(&mut self, whole: u32) -> Result<u32, PlanError> {
+        let fresh = self.catalog.group_without(whole, &|path| self.made.declares(path))?;
+        Ok(if self.catalog.inputs.group(fresh).len() == 0 { whole } else { fresh })
     }
 
     fn refuse_made_lists(&self, draft: &Draft) -> Result<(), PlanError> {

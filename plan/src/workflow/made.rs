@@ -80,6 +80,10 @@ impl Made {
         shorter.chain(starting_with(&self.globs, prefix).map(|(_, globs)| globs)).flatten()
     }
 
+    pub fn declares(&self, path: &str) -> bool {
+        self.paths.contains_key(path)
+    }
+
     /// The declared paths that match.
     pub fn matching<'a>(&'a self, glob: &'a Glob) -> impl Iterator<Item = (&'a str, Maker)> {
         let candidates = glob.patterns.iter().flat_map(|pattern| self.under(pattern.prefix()));

@@ -1,0 +1,107 @@
+use crate::{Folder, blob, file};
+use sapwood_plan::{LandError, Landing};
+use sapwood_protocol::{Content, FileEntry};
+use std::io::Write;
+use std::os::unix::fs::{PermissionsExt, symlink};
+use std::sync::Arc;
+
+pub fn landing(folder: &Folder, flags: &str, overwrite: bool) -> Landing {
+    Landing::new(Arc::new(folder.job(&format!("{flags} -- e")).plan), &folder.path, overwrite)
+}
+
+pub fn land(landing: &mut Landing, task: u32, files: &[(&str, &str)]) -> Result<(), LandError> {
+    let outputs: Vec<FileEntry> = files.iter().map(|(path, content)| file(path, content)).collect();
+    landing.land(task, &outputs, &mut |_, _| unreachable!("all content is inline"))
+}
+
+#[test]
+fn a_path_that_several_leave_lands_under_their_numbers_and_a_second_fetch_changes_nothing() {
+    for flags in ["--range 1..3", "--range 1..3 --output d --output out", "--range 1..3 --output *"] {
+        let folder = Folder::with(&[]);
+        for order in [[2, 0, 1], [1, 2, 0]] {
+            let mut landing = landing(&folder, flags, false);
+            for task in order {
+                let text = (task + 1).to_string();
+                land(&mut landing, task, &[("out", &text), (&format!("d/{text}"), ""), ("d/same", "s")])
+                    .unwrap();
+            }
+            let expected = "1/d/same=s 1/out=1 2/d/same=s 2/out=2 3/d/same=s 3/out=3 d/1= d/2= d/3=";
+            assert_eq!(folder.listing().join(" "), expected, "{flags}");
+            assert_eq!(landing.place_of(2, "out"), folder.path.join("3/out"));
+            assert_eq!(landing.place_of(2, "d"), folder.path.join("d"));
+        }
+    }
+}
+
+#[test]
+fn a_users_file_is_kept_and_the_other_outputs_still_land() {
+    let folder = Folder::with(&["mine", "same"]);
+    let outputs = [("mine", "new"), ("same", "same"), ("other", "o")];
+    let mut careful = landing(&folder, "--range 1..2", false);
+    assert!(land(&mut careful, 0, &outputs).unwrap_err().to_string().contains("work/mine is already there"));
+    land(&mut careful, 1, &[("same", "2")]).unwrap();
+    assert_eq!(folder.listing(), ["1/same=same", "2/same=2", "mine=mine", "other=o", "same=same"]);
+    land(&mut landing(&folder, "--range 1..2", true), 0, &outputs).unwrap();
+    assert!(folder.listing().contains(&"mine=new".to_owned()));
+}
+
+#[test]
+fn announced_tasks_never_touch_the_shared_path() {
+    let folder = Folder::with(&["out"]);
+    let mut landing = landing(&folder, "--range 1..2", true);
+    (0..2).for_each(|task| landing.announce(task, &[file("out", "")]));
+    (0..2).for_each(|task| land(&mut landing, task, &[("out", "x")]).unwrap());
+    assert_eq!(folder.listing(), ["1/out=x", "2/out=x", "out=out"]);
+}
+
+#[test]
+fn a_tasks_own_numbered_path_replaces_no_other_result() {
+    for order in [[0, 1, 2], [2, 0, 1], [1, 2, 0]] {
+        let folder = Folder::with(&[]);
+        let mut landing = landing(&folder, "--range 1..3", true);
+        for task in order {
+            land(&mut landing, task, &[[("o", "a"), ("o", "b"), ("2/o", "c")][task as usize]]).unwrap();
+        }
+        assert_eq!(folder.listing(), ["1/o=a", "2/o=b", "3/2/o=c"]);
+    }
+}
+
+#[test]
+fn known_clashes_are_refused_up_front() {
+    let folder = Folder::with(&["2.o", "out", "3/log", "d/x"]);
+    let check =
+        |flags, overwrite| landing(&folder, flags, overwrite).check(&|_| false).map_err(|e| e.to_string());
+    assert!(check("--range 1..2 --output {}.o", false).unwrap_err().contains("2.o already exists"));
+    assert!(check("--range 1..3 --output log", false).unwrap_err().contains("3/log already exists"));
+    assert!(check("--output out/x", true).unwrap_err().contains("it is a file"));
+    assert_eq!(check("--range 1..2 --output {}.o", true), Ok(()));
+    assert_eq!(check("--range 1..2 --output out --output d", false), Ok(()));
+    assert_eq!(landing(&folder, "--range 1..2 --output {}.o", false).check(&|task| task == 1), Ok(()));
+}
+
+#[test]
+fn nothing_is_written_through_a_link_or_outside() {
+    let (folder, other) = (Folder::with(&[]), Folder::with(&["kept"]));
+    symlink(&other.path, folder.path.join("d")).unwrap();
+    symlink(other.path.join("kept"), folder.path.join("f")).unwrap();
+    let mut landing = landing(&folder, "--range 1..2 --output d/", true);
+    assert!(landing.check(&|_| false).unwrap_err().to_string().contains("it is a link"));
+    assert!(matches!(land(&mut landing, 0, &[("d/x", "")]), Err(LandError::Blocked { .. })));
+    assert!(matches!(land(&mut landing, 0, &[("../x", "")]), Err(LandError::Unsafe(_))));
+    land(&mut landing, 0, &[("f", "new")]).unwrap();
+    assert_eq!((folder.listing(), other.listing()), (vec!["f=new".into()], vec!["kept=kept".into()]));
+}
+
+#[test]
+fn a_file_lands_whole_or_not_at_all() {
+    let folder = Folder::with(&[]);
+    let mut landing = landing(&folder, "--output run", false);
+    let outputs =
+        [FileEntry { executable: true, content: Some(Content::Blob(blob("whole"))), ..file("run", "") }];
+    assert!(landing.land(0, &outputs, &mut |_, file| file.write_all(b"who")).is_err());
+    assert!(landing.land(0, &outputs, &mut |_, _| Err(std::io::Error::other("lost"))).is_err());
+    assert!(folder.listing().is_empty());
+    landing.land(0, &outputs, &mut |_, file| file.write_all(b"whole")).unwrap();
+    assert_eq!(folder.listing(), ["run=whole"]);
+    assert_ne!(folder.path.join("run").metadata().unwrap().permissions().mode() & 0o100, 0);
+}

@@ -1,0 +1,112 @@
+use crate::landing::{land, landing};
+use crate::{Folder, file};
+use sapwood_plan::{Key, Landing, Resume};
+use sapwood_protocol::TaskSpec;
+use std::collections::HashSet;
+
+fn open(folder: &Folder) -> Resume {
+    Resume::open(folder.path.join("../state/resume.db")).unwrap()
+}
+
+fn key(copy: u32) -> Key {
+    Resume::key(&TaskSpec::default(), copy)
+}
+
+fn finish(resume: &mut Resume, landing: &mut Landing, task: u32, path: &str, content: &str) {
+    land(landing, task, &[(path, content)]).unwrap();
+    resume.record(key(task), &[(file(path, content), landing.place_of(task, path))]).unwrap();
+    resume.flush().unwrap();
+}
+
+#[test]
+fn a_task_is_the_same_if_its_command_environment_and_inputs_are() {
+    let folder = Folder::with(&["in"]);
+    let key = |line| Resume::key(&folder.job(line).spec(0), 0);
+    let first = key("--input in -- e a");
+    assert_eq!(first, key("--input ./in --timeout 1h --retries 2 -- e a"));
+    let others = ["--input in -- e b", "--input in --env A=1 -- e a", "-- e a"].map(key);
+    folder.write("in", "edited");
+    assert!(!others.contains(&first) && key("--input in -- e a") != first);
+}
+
+#[test]
+fn tasks_that_are_alike_count_separately() {
+    let folder = Folder::with(&[]);
+    folder.write("list", "a\nb\na\na\n");
+    for (line, expected) in [
+        ("--range 1..4 -- same", [0, 1, 2, 3]),
+        ("--range 1..4 -- e {}", [0, 0, 0, 0]),
+        ("--range 1..2 --range 1..2 -- e {1}", [0, 1, 0, 1]),
+        ("--each-line list --persistent -- e", [0, 0, 1, 2]),
+    ] {
+        let job = folder.job(line);
+        let copies = job.plan.copies();
+        assert_eq!([0, 1, 2, 3].map(|task| copies.of(task)), expected, "{line}");
+        let keys: HashSet<Key> = (0..4).map(|task| Resume::key(&job.spec(task), copies.of(task))).collect();
+        assert_eq!(keys.len(), 4);
+    }
+}
+
+#[test]
+fn a_task_is_done_while_its_outputs_are_there_unchanged_even_if_moved() {
+    let folder = Folder::with(&[]);
+    let (mut resume, mut landing) = (open(&folder), landing(&folder, "--range 1..5", false));
+    for (task, path) in (0..).zip(["d/out", "d/out", "edited", "deleted", "rewritten"]) {
+        finish(&mut resume, &mut landing, task, path, "x");
+    }
+    folder.write("edited", "by the user");
+    folder.write("rewritten", "x");
+    std::fs::remove_file(folder.path.join("deleted")).unwrap();
+    let later = open(&folder);
+    let place =
+        |task| later.lookup(key(task)).map(|found| found[0].1.strip_prefix(&folder.path).unwrap().to_owned());
+    let expected = [Some("1/d/out"), Some("2/d/out"), None, None, Some("rewritten"), None];
+    assert_eq!([0, 1, 2, 3, 4, 5].map(place), expected.map(|path| path.map(Into::into)));
+    assert!(later.owns(&folder.path.join("1/d/out")) && !later.owns(&folder.path.join("edited")));
+}
+
+#[test]
+fn a_resumed_run_replaces_its_own_old_output_but_not_a_finished_tasks() {
+    let folder = Folder::with(&["mine"]);
+    let (mut resume, mut first) = (open(&folder), landing(&folder, "--range 1..3", false));
+    finish(&mut resume, &mut first, 0, "out", "kept");
+    finish(&mut resume, &mut first, 2, "own", "old");
+    let (earlier, mut second) = (open(&folder), landing(&folder, "--range 1..3", false));
+    second.adopt(0, &earlier.lookup(key(0)).unwrap()).unwrap();
+    second.may_replace(Box::new(move |path| earlier.owns(path)));
+    land(&mut second, 1, &[("out", "second")]).unwrap();
+    assert!(land(&mut second, 2, &[("own", "new"), ("mine", "")]).is_err());
+    assert_eq!(folder.listing(), ["1/out=kept", "2/out=second", "mine=mine", "own=new"]);
+}
+
+#[test]
+fn runs_at_once_lose_nothing_that_they_flushed() {
+    let folder = Folder::with(&[]);
+    std::thread::scope(|scope| {
+        for run in 0..4 {
+            let folder = &folder;
+            scope.spawn(move || {
+                let mut resume = open(folder);
+                for task in 0..50 {
+                    resume.record(key(run * 50 + task), &[]).unwrap();
+                    resume.flush().unwrap();
+                }
+                // As after `kill -9`, the file is never closed.
+                std::mem::forget(resume);
+            });
+        }
+    });
+    let later = open(&folder);
+    assert_eq!((0..300).filter(|&task| later.lookup(key(task)).is_some()).count(), 200);
+}
+
+#[test]
+fn another_format_is_refused() {
+    let folder = Folder::with(&["junk"]);
+    rusqlite::Connection::open(folder.path.join("db"))
+        .unwrap()
+        .pragma_update(None, "user_version", 9)
+        .unwrap();
+    let refusal = |name| Resume::open(folder.path.join(name)).err().unwrap().to_string();
+    assert!(refusal("db").contains("has format 9") && refusal("junk").contains("work/junk"));
+}
