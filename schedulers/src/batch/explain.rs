@@ -71,12 +71,13 @@ impl Scheduler {
     ///
     /// This runs a copy of the scheduler forward, so it holds for every policy, and costs a copy of the queue.
     pub fn forecast(&self, now: f64, limit: usize) -> Vec<Start> {
-        let mut future = self.clone();
+        let (mut future, mut clock) = (self.clone(), now);
         let mut starts = future.schedule(now);
         while starts.len() < limit && future.waiting.len() > future.too_wide.len() {
-            let Some((next, ..)) = future.pool.ends().next() else { break };
+            let Some(next) = future.pool.ends(clock).next().map(|end| end.at) else { break };
             let ending: Vec<JobId> =
-                future.pool.ends().take_while(|job| job.0 <= next).map(|job| job.1).collect();
+                future.pool.ends(clock).take_while(|end| end.at <= next).map(|end| end.job).collect();
+            clock = next;
             for id in ending {
                 future.remove(next, id);
             }

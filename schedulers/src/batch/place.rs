@@ -2,7 +2,7 @@
 
 use super::choices::{Choices, Fit, Mold, Policy, Share, Split};
 use super::job::{Key, Piece, Shape, SiteId, UNKNOWN_S, expected_end};
-use super::pool::{Pool, give_back};
+use super::pool::{End, Pool, give_back};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use std::cmp::Reverse;
 
@@ -207,14 +207,15 @@ impl Placer<'_> {
         let width = self.width(shape);
         let mut free = free.to_vec();
         let mut best = None;
-        for (at, _, pieces) in self.pool.ends() {
+        for End { at, overrun, pieces, .. } in self.pool.ends(self.now) {
             if at >= end {
                 break;
             }
             give_back(&mut free, pieces);
             for site in pieces.iter().map(|piece| piece.site) {
                 let units = width.min(self.pool.sites[site].size).max(shape.min_width);
-                let there = expected_end(at, estimate, self.stretch_on(shape, site, units));
+                // A late job may well take as long again.
+                let there = expected_end(at + overrun, estimate, self.stretch_on(shape, site, units));
                 if free[site] >= units.into() && there < end && self.sites(shape).any(|own| own == site) {
                     (end, best) = (there, Some((at, Piece { site, units })));
                 }
@@ -233,7 +234,7 @@ impl Placer<'_> {
             return Some((at, vec![piece]));
         }
         let mut free = self.pool.free.clone();
-        self.pool.ends().find_map(|(at, _, pieces)| {
+        self.pool.ends(self.now).find_map(|End { at, pieces, .. }| {
             give_back(&mut free, pieces);
             Some((at, self.best_in(shape, &free)?.pieces))
         })

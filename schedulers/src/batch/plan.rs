@@ -4,28 +4,45 @@ use super::job::{Entry, Key, Turn, UNKNOWN_S, expected_end};
 use super::place::{Placement, Placer, units};
 use super::profile::Profile;
 use super::select::Selected;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// The most bookings held; later jobs wait for one.
 const DEPTH_MAX: usize = 4096;
 /// Booking n jobs anew costs about n² steps, and every wrong estimate asks for it. Each job brings the steps
 /// for this many bookings, so the plan gets shallower, down to this, rather than the scheduler slower.
-const DEPTH_MIN: usize = 48;
+const DEPTH_MIN: usize = 32;
 const STEPS_MAX: usize = DEPTH_MAX * DEPTH_MAX;
+
+#[derive(Clone, Debug)]
+struct Booking {
+    start: f64,
+    turn: Turn,
+    placement: Placement,
+}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Plan {
     /// `None` once reality has left the plan.
     profile: Option<Profile>,
-    booked: BTreeMap<(Key, Turn), Placement>,
-    starts: BTreeMap<Turn, f64>,
+    is_broken: bool,
+    /// By start, then by turn.
+    booked: VecDeque<Booking>,
     unbooked: BTreeSet<Turn>,
+    /// The job that was last found due: it leaves the queue as planned.
+    starting: Option<Turn>,
     steps_spent: usize,
 }
 
 impl Plan {
+    /// There is more room than planned: bookings may move up.
+    pub fn loosen(&mut self) {
+        self.profile = None;
+    }
+
+    /// The bookings cannot all be kept: the oldest jobs book first again.
     pub fn invalidate(&mut self) {
         self.profile = None;
+        self.is_broken = true;
     }
 
     pub fn add(&mut self, turn: Turn, is_last: bool) {
@@ -37,11 +54,15 @@ impl Plan {
     }
 
     pub fn remove(&mut self, turn: Turn) {
-        self.unbooked.remove(&turn);
-        if let Some(start) = self.starts.remove(&turn) {
-            self.booked.remove(&(Key(start), turn));
-            self.invalidate();
+        if self.starting.take() != Some(turn) && !self.unbooked.remove(&turn) {
+            self.booked.retain(|booking| booking.turn != turn);
+            self.loosen();
         }
+    }
+
+    /// Whether a new job could book its gap without the whole plan being made anew.
+    pub fn is_current(&self) -> bool {
+        self.profile.is_some()
     }
 
     fn depth(&self) -> usize {
@@ -50,8 +71,10 @@ impl Plan {
 
     /// Books what can be booked, and takes out a job whose time has come.
     pub fn due(&mut self, jobs: &BTreeMap<Turn, Entry>, placer: &Placer) -> Option<Selected> {
-        let missed = self.booked.first_key_value().is_some_and(|((start, _), _)| start.0 < placer.now);
-        let mut profile = match self.profile.take().filter(|_| !missed) {
+        if self.booked.front().is_some_and(|first| first.start < placer.now) {
+            self.invalidate();
+        }
+        let mut profile = match self.profile.take() {
             Some(profile) => profile,
             None => self.book_anew(jobs, placer),
         };
@@ -64,21 +87,23 @@ impl Plan {
             }
         }
         self.profile = Some(profile);
-        let first = self.booked.first_entry().filter(|first| first.key().0.0 <= placer.now)?;
-        let ((_, turn), placement) = first.remove_entry();
-        self.starts.remove(&turn);
+        let Booking { turn, placement, .. } = self.booked.pop_front_if(|first| first.start <= placer.now)?;
+        self.starting = Some(turn);
         Some((turn, placement))
     }
 
-    /// Books in the order of the old starts, so that within a site an early end delays nobody.
+    /// Unless the plan is broken, books in the order of the old starts, so that within a site an early end
+    /// delays nobody.
     fn book_anew(&mut self, jobs: &BTreeMap<Turn, Entry>, placer: &Placer) -> Profile {
         let mut profile = Profile::of(placer.pool, placer.now);
         let depth = self.depth();
-        let mut order: Vec<Turn> =
-            std::mem::take(&mut self.booked).into_keys().map(|(_, turn)| turn).collect();
-        self.starts.clear();
-        order.extend(std::iter::from_fn(|| self.unbooked.pop_first()).take(depth));
-        order.sort_by_key(|&(priority, _)| priority);
+        let mut order: Vec<Turn> = self.booked.drain(..).map(|booking| booking.turn).collect();
+        let last = order.iter().copied().max();
+        let ahead = self.unbooked.iter().take_while(|&&turn| Some(turn) < last).take(depth).count();
+        order.extend(std::iter::from_fn(|| self.unbooked.pop_first()).take(ahead));
+        if std::mem::take(&mut self.is_broken) {
+            order.sort_unstable();
+        }
         self.unbooked.extend(order.drain(depth.min(order.len())..));
         self.steps_spent = (self.steps_spent + order.len().pow(2)).min(STEPS_MAX);
         for turn in order {
@@ -88,13 +113,14 @@ impl Plan {
     }
 
     fn book(&mut self, profile: &mut Profile, entry: &Entry, placer: &Placer) -> bool {
+        let turn = entry.turn();
         let Some((start, placement)) = best_gap(profile, entry, placer) else {
-            self.unbooked.insert(entry.turn());
+            self.unbooked.insert(turn);
             return false;
         };
         profile.book(start, expected_end(start, entry.estimate, placement.stretch), &placement.pieces);
-        self.starts.insert(entry.turn(), start);
-        self.booked.insert((Key(start), entry.turn()), placement);
+        let at = self.booked.partition_point(|other| (other.start, other.turn) < (start, turn));
+        self.booked.insert(at, Booking { start, turn, placement });
         true
     }
 }

@@ -4,13 +4,13 @@ use super::job::{Entry, JobId, Key, Piece, Site, SiteId};
 use rustc_hash::FxHashMap;
 use std::collections::BTreeMap;
 
-#[derive(Clone, Debug)]
-struct Running {
-    entry: Entry,
-    /// When its estimate ran or runs out.
-    due: f64,
-    /// When it is now expected to end.
-    end: f64,
+/// A running job's expected end.
+pub(super) struct End<'a> {
+    pub job: JobId,
+    pub at: f64,
+    /// How long ago its estimate ran out, or 0.
+    pub overrun: f64,
+    pub pieces: &'a [Piece],
 }
 
 #[derive(Clone, Debug, Default)]
@@ -18,7 +18,7 @@ pub(super) struct Pool {
     pub sites: Vec<Site>,
     /// Negative where a site has shrunk below what runs on it.
     pub free: Vec<i64>,
-    running: FxHashMap<JobId, Running>,
+    running: FxHashMap<JobId, (Entry, f64)>,
     by_end: BTreeMap<(Key, JobId), Vec<Piece>>,
 }
 
@@ -51,45 +51,39 @@ impl Pool {
     pub fn start(&mut self, entry: Entry, pieces: Vec<Piece>, end: f64) {
         take(&mut self.free, &pieces);
         self.by_end.insert((Key(end), entry.job.id), pieces);
-        self.running.insert(entry.job.id, Running { entry, due: end, end });
+        self.running.insert(entry.job.id, (entry, end));
     }
 
     /// Gives the job, its pieces and when it was expected to end.
     pub fn stop(&mut self, id: JobId) -> Option<(Entry, Vec<Piece>, f64)> {
-        let Running { entry, end, .. } = self.running.remove(&id)?;
+        let (entry, end) = self.running.remove(&id)?;
         let pieces = self.by_end.remove(&(Key(end), id))?;
         give_back(&mut self.free, &pieces);
         Some((entry, pieces, end))
     }
 
-    /// The running jobs by expected end.
-    pub fn ends(&self) -> impl Iterator<Item = (f64, JobId, &[Piece])> {
-        self.by_end.iter().map(|(&(end, id), pieces)| (end.0, id, pieces.as_slice()))
+    /// The running jobs by expected end. Late jobs end at once but one by one, the longest overdue first. A
+    /// reservation thus waits for a fixed set of them, and jobs that understate their length cannot starve it.
+    pub fn ends(&self, now: f64) -> impl Iterator<Item = End<'_>> {
+        self.by_end.iter().scan(now, move |at, (&(Key(due), job), pieces)| {
+            *at = if due <= now { at.next_up() } else { due.max(*at) };
+            Some(End { job, at: *at, overrun: (now - due).max(0.0), pieces })
+        })
     }
 
-    /// Expects each late job to overrun by as much again. Says whether there was one.
-    pub fn extend_late_jobs(&mut self, now: f64) -> bool {
-        let mut any = false;
-        while let Some(first) = self.by_end.first_entry().filter(|first| first.key().0.0 <= now) {
-            let ((_, id), pieces) = first.remove_entry();
-            let Some(running) = self.running.get_mut(&id) else { continue };
-            let more = (now - running.due).max(running.entry.estimate / 100.0);
-            running.end = (now + more).max(now.next_up());
-            self.by_end.insert((Key(running.end), id), pieces);
-            any = true;
-        }
-        any
+    pub fn has_late_job(&self, now: f64) -> bool {
+        self.by_end.first_key_value().is_some_and(|((due, _), _)| due.0 <= now)
     }
 
     /// Unit-seconds that the running jobs still need on a site.
     pub fn work_left(&self, site: SiteId, now: f64) -> f64 {
         let units = |pieces: &[Piece]| pieces.iter().find(|piece| piece.site == site).map_or(0, |p| p.units);
-        self.ends().map(|(end, _, pieces)| (end - now) * f64::from(units(pieces))).sum()
+        self.ends(now).map(|end| (end.at - now + end.overrun) * f64::from(units(end.pieces))).sum()
     }
 
     pub fn validate(&self) -> Result<(), String> {
         let mut free: Vec<i64> = self.sites.iter().map(|site| site.size.into()).collect();
-        self.ends().for_each(|(_, _, pieces)| take(&mut free, pieces));
+        self.by_end.values().for_each(|pieces| take(&mut free, pieces));
         if free != self.free || self.running.len() != self.by_end.len() {
             return Err(format!("free units are {:?}, but the running jobs leave {free:?}", self.free));
         }

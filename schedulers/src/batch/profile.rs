@@ -1,7 +1,7 @@
 //! The free units of each site over time, as steps.
 
 use super::job::{Piece, SiteId};
-use super::pool::Pool;
+use super::pool::{End, Pool};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Profile {
@@ -16,8 +16,8 @@ impl Profile {
     pub fn of(pool: &Pool, now: f64) -> Profile {
         let mut profile =
             Profile { times: vec![now], free: pool.free.iter().map(|&free| vec![free]).collect() };
-        for (end, _, pieces) in pool.ends() {
-            let step = profile.split_at(end);
+        for End { at, pieces, .. } in pool.ends(now) {
+            let step = profile.split_at(at);
             pieces.iter().for_each(|piece| profile.free[piece.site][step] += i64::from(piece.units));
         }
         profile

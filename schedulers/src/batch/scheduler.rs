@@ -1,6 +1,6 @@
 //! The events that the scheduler is told of, and the pass that starts jobs.
 
-use super::choices::{Choices, Policy, Share};
+use super::choices::{Choices, Share};
 use super::job::{Entry, Job, JobId, Piece, Site, SiteId, Start, Turn, expected_end};
 use super::place::{Placement, Placer};
 use super::pool::{Pool, total};
@@ -82,9 +82,11 @@ impl Scheduler {
     /// A job has ended or was cancelled, running or not. False if it is unknown.
     pub fn remove(&mut self, now: f64, id: JobId) -> bool {
         let Some((_, pieces, expected)) = self.pool.stop(id) else { return self.dequeue(id).is_some() };
-        if expected != now {
-            self.central.plan.invalidate();
-            pieces.iter().for_each(|piece| self.local[piece.site].plan.invalidate());
+        if now < expected {
+            self.central.plan.loosen();
+            pieces.iter().for_each(|piece| self.local[piece.site].plan.loosen());
+        } else if now > expected {
+            self.invalidate_plans();
         }
         true
     }
@@ -102,7 +104,7 @@ impl Scheduler {
         if std::mem::take(&mut self.sites_changed) {
             self.sort_out_waiting();
         }
-        if self.pool.extend_late_jobs(now) {
+        if self.pool.has_late_job(now) {
             self.invalidate_plans();
         }
         let mut starts = Vec::new();
@@ -262,7 +264,7 @@ impl Scheduler {
             let (queue, placer) = self.open(scope, now);
             let free = scope.map_or_else(|| total(&placer.pool.free), |site| placer.pool.free[site]);
             // A conservative job books its gap on arrival, even in a full pool.
-            if queue.jobs.is_empty() || (free <= 0 && placer.choices.policy != Policy::Conservative) {
+            if queue.jobs.is_empty() || (free <= 0 && !queue.plan.is_current()) {
                 return;
             }
             let Some((turn, placement)) = queue.select(&placer) else { return };

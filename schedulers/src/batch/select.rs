@@ -1,7 +1,7 @@
 //! Which job of a queue starts next.
 
 use super::choices::Policy;
-use super::job::{Entry, Shape, Turn, expected_end};
+use super::job::{Entry, Shape, Site, Turn, expected_end};
 use super::place::{Placement, Placer};
 use super::pool::{give_back, take, total};
 use super::queue::Queue;
@@ -87,13 +87,21 @@ impl Queue {
         let free = &placer.pool.free;
         let (reserved_at, reserved) = placer.reserve(&first.job.shape, first.estimate)?;
         let mut spare = free.clone();
-        let ended = placer.pool.ends().take_while(|&(end, ..)| end <= reserved_at);
-        ended.for_each(|(_, _, pieces)| give_back(&mut spare, pieces));
+        let ended = placer.pool.ends(placer.now).take_while(|end| end.at <= reserved_at);
+        ended.for_each(|end| give_back(&mut spare, end.pieces));
         take(&mut spare, &reserved);
         spare.iter_mut().zip(free).for_each(|(spare, &free)| *spare = free.min(*spare));
 
+        let all_spare = total(&spare);
+        let power = |(site, &free): (&Site, &i64)| site.speed * free.max(0) as f64;
+        // A shade more than all free units can do, so that rounding turns no job away.
+        let most_power = 1.001 * placer.pool.sites.iter().zip(free).map(power).sum::<f64>();
+
         self.best_that_fits(placer, |shape, estimate| {
             let in_time = |stretch| expected_end(placer.now, estimate, stretch) <= reserved_at;
+            if all_spare < shape.min_width.into() && !in_time(f64::from(shape.width) / most_power) {
+                return None;
+            }
             let is_harmless = |placement: &Placement| in_time(placement.stretch) || placement.fits(&spare);
             let preferred = placer.place(shape, estimate, free)?;
             if is_harmless(&preferred) {
