@@ -74,6 +74,7 @@ def sharing(study: Study) -> Rows:
         "--interval 100s",
         "--interval 200s",
         "--interval 400s",
+        "--interval 2000s",
         "--interval 200s --costs exponential",
         *(f"{wide} {backfill}" for backfill in ["first-fit", "easy", "conservative"]),
     ]:

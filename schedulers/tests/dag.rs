@@ -82,8 +82,7 @@ fn every_schedule_is_feasible_and_auto_is_never_worse() {
             for schedule in six.iter().chain([&auto]) {
                 case.check(schedule);
                 assert!(
-                    auto.makespan <= schedule.makespan + 1e-9
-                        && graph.lower_bound() <= schedule.makespan + 1e-9
+                    auto.makespan <= schedule.makespan && graph.lower_bound() <= schedule.makespan + 1e-9
                 );
             }
             improved += usize::from(six.iter().all(|schedule| auto.makespan < schedule.makespan - 0.01));

@@ -18,14 +18,7 @@ pub(super) fn search(graph: &Graph, variant: &Variant) -> Schedule {
     let bound = graph.lower_bound();
     let policies: &[Policy] =
         if graph.effort() <= ALL_SIX_EFFORT_MAX { &Policy::SIX } else { &[Policy::LSpan, Policy::DType] };
-    let mut tried: Vec<Schedule> = Vec::new();
-    for &policy in policies {
-        let schedule = simulate(graph, policy, variant);
-        if schedule.makespan <= bound {
-            return schedule;
-        }
-        tried.push(schedule);
-    }
+    let mut tried: Vec<Schedule> = policies.iter().map(|&policy| simulate(graph, policy, variant)).collect();
     tried.sort_by(|a, b| a.makespan.total_cmp(&b.makespan));
     let mut random = StdRng::seed_from_u64(0);
     let mean_seconds = graph.total_seconds() / graph.len() as f64;

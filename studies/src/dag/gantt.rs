@@ -17,7 +17,7 @@ h1 { font-size: 1.4em; overflow-wrap: anywhere } h2 { font-size: 1.1em; margin: 
 h2 small { font-weight: normal; margin-left: .6em }
 svg { width: 100%; overflow: visible } svg svg { overflow: hidden; width: auto }
 rect { fill: var(--bar); stroke: Canvas; stroke-width: .4 } rect:hover { opacity: .6 }
-rect.critical { fill: var(--critical); stroke: var(--critical) } .critical text { fill: #fff }
+rect.critical { fill: var(--critical) } .critical text { fill: #fff }
 line { stroke: var(--rule) } text { fill: #111; font-size: 11px; pointer-events: none } text.time { fill: CanvasText }
 b { color: #fff; background: var(--critical); padding: 0 .3em }
 table { border-collapse: collapse } td, th { padding: .2em .8em; text-align: left; border-bottom: 1px solid var(--rule) }
@@ -166,7 +166,8 @@ impl Chart<'_> {
     fn draw(&self, bar: &Bar, top: usize, height: usize) -> String {
         let row = &self.rows[bar.row];
         let (start, seconds) = (row.start_s - self.origin, (bar.end_s - row.start_s).max(0.0));
-        let (left, width) = (100.0 * start / self.span, (100.0 * seconds / self.span).max(0.05));
+        let narrowest = if self.critical[bar.row] { 0.25 } else { 0.08 };
+        let (left, width) = (100.0 * start / self.span, (100.0 * seconds / self.span).max(narrowest));
         let more = if bar.count > 1 { format!(" and {} more", bar.count - 1) } else { String::new() };
         let name = html(&row.name) + &more;
         let class = if self.critical[bar.row] { " class=critical" } else { "" };

@@ -108,7 +108,7 @@ impl Entry {
 
 /// `kinds` maps the starts of names to kinds of slot.
 pub fn read(json: &str, slots: &Slots, kinds: &[(String, String)]) -> Result<Workload> {
-    let body = serde_json::from_str::<Document>(json).context("this is not WfFormat")?.workflow;
+    let body = serde_json::from_str::<Document>(json).context("invalid WfFormat")?.workflow;
     let by_id = body.specification.is_some();
     let Section { tasks: entries, files } =
         body.specification.unwrap_or(Section { tasks: body.tasks, files: None });
