@@ -1,4 +1,4 @@
-//! The figures in `docs/tasks.md`: `cargo test --release -p sapwood-node --test runner -- --ignored --nocapture`.
+//! The figures in `docs/tasks.md`, which has the command that prints them.
 
 use crate::support::*;
 use sapwood_protocol::{Mode, TaskSpec};
@@ -38,7 +38,7 @@ async fn stream(rig: &mut Rig, spec: TaskSpec, count: usize, in_flight: usize) {
 
 #[tokio::test]
 #[ignore = "a benchmark"]
-async fn figures() {
+async fn short_tasks() {
     let mut rig = Rig::new();
     let (mut walls, mut cpus) = (Vec::new(), Vec::new());
     for _ in 0..5 {
@@ -59,7 +59,12 @@ async fn figures() {
     rig.compute_ns.store(2_500_000, Ordering::Relaxed);
     let rehearsal = TaskSpec { mode: Mode::Rehearsal { output_bytes: 0 }, ..TaskSpec::default() };
     println!("400 rehearsals of 2.5 ms: {:.3} s", timed(stream(&mut rig, rehearsal, 400, 1)).await.0);
+}
 
+#[tokio::test]
+#[ignore = "a benchmark"]
+async fn large_files() {
+    let mut rig = Rig::new();
     let (wall, cpu) = timed(stream(&mut rig, shell("head -c 2000000000 /dev/zero"), 1, 1)).await;
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     println!("2 GB of stdout: {wall:.2} s, CPU {cpu:.2} s, {}", status.lines().find(|l| l.starts_with("VmHWM")).unwrap_or(""));
