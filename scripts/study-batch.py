@@ -50,9 +50,13 @@ class Study:
 
     def expected(self) -> bool:
         """Every row of expected.csv, beside the lecture's figures."""
-        print_header("flags", "mean wait", "lecture", "max wait", "lecture", "as expected")
+        print_header(
+            "flags", "mean wait", "lecture", "max wait", "lecture", "as expected"
+        )
         agreed = []
-        for row in csv.DictReader((self.logs / "expected.csv").read_text().splitlines()):
+        for row in csv.DictReader(
+            (self.logs / "expected.csv").read_text().splitlines()
+        ):
             row["sites"] = row["processors"].replace("/", ",")
             row["share"] = SHARE_OF_SETUP.get(row["setup"], row["setup"])
             names = ["sites", "load", "policy", "share", "fit", "split", "slowdown"]
@@ -85,12 +89,19 @@ class Study:
         """Mean turnaround of rigid jobs under the root's other defaults."""
         fits = ["best", "fastest", "adaptive"]
         print_header("speeds", "load", *fits)
-        for speeds, load in (("1", 3), ("1.5,1.4,1.3,1.2,1", 4), ("1,5,4,5,2", 5), ("4,1,2,1,5", 5)):
+        for speeds, load in (
+            ("1", 3),
+            ("1.5,1.4,1.3,1.2,1", 4),
+            ("1,5,4,5,2", 5),
+            ("4,1,2,1,5", 5),
+        ):
             runs = self.runs(
                 f"--completed-only {FIVE_SITES} --speeds {speeds} --load {load} --policy easy "
                 f"--share adaptive --rigid --slowdown 1.5 --estimates user --fit {','.join(fits)}"
             )
-            print_row([speeds, load, *(f"{run['mean_turnaround_s']:,.0f}" for run in runs)])
+            print_row(
+                [speeds, load, *(f"{run['mean_turnaround_s']:,.0f}" for run in runs)]
+            )
         return True
 
     def repeat_log(self, times: int, path: Path) -> Path:
@@ -100,7 +111,9 @@ class Study:
         with path.open("w") as out:
             for turn in range(times):
                 for number, submit, *rest in records:
-                    out.write(f"{number} {int(submit) + turn * span} {' '.join(rest)}\n")
+                    out.write(
+                        f"{number} {int(submit) + turn * span} {' '.join(rest)}\n"
+                    )
         return path
 
     def speed(self) -> bool:
@@ -110,7 +123,10 @@ class Study:
         print_header("policy", *(setting or "as logged" for setting in settings))
         met = True
         with tempfile.TemporaryDirectory() as folder:
-            logs = [self.repeat_log(times, Path(folder, f"{times}.swf")) for times in (1, 10)]
+            logs = [
+                self.repeat_log(times, Path(folder, f"{times}.swf"))
+                for times in (1, 10)
+            ]
             for policy in policies:
                 cells = []
                 for setting in settings:
@@ -128,9 +144,13 @@ class Study:
 def main() -> int:
     parts = ["expected", "adaptive", "fits", "speed"]
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", help=f"some of {', '.join(parts)}; default all")
+    parser.add_argument(
+        "parts", nargs="*", help=f"some of {', '.join(parts)}; default all"
+    )
     parser.add_argument("--binary", default="target/release/sapwood")
-    parser.add_argument("--logs", type=Path, required=True, help=f"the folder with {SP2}")
+    parser.add_argument(
+        "--logs", type=Path, required=True, help=f"the folder with {SP2}"
+    )
     args = parser.parse_args()
     if not set(args.parts) <= set(parts):
         parser.error(f"the parts are {', '.join(parts)}")

@@ -132,6 +132,7 @@ fn bad_input_names_its_cause() {
         (b"JobID|State|NCPUS\n1|COMPLETED|2\n", "", "line 1: sacct output with no Submit column"),
         (b"JobID    State   NCPUS\n", "", "without --parsable2"),
         (b"JobID|Submit|Elapsed|NCPUS\n1|03/01/24 10:00|00:01|2\n", "", "Submit is not a time like"),
+        (b"JobID|Submit|Elapsed|NCPUS\n1|45342.5|00:01|2\n", "", "Submit is not a time like"),
         (SACCT.as_bytes(), "", "give --sites"),
         (SWF.as_bytes(), "--sites 4,4 --speeds 1,2,3", "--speeds has 3 values"),
         (SWF.as_bytes(), "--sites 0", "1 or more"),

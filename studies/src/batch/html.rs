@@ -7,12 +7,12 @@ use sapwood_protocol::units::show_seconds;
 
 const STYLE: &str = "
 :root { color-scheme: light dark }
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 66rem; margin: 2rem auto; padding: 0 1rem }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 80rem; margin: 2rem auto; padding: 0 1rem }
 h1 { font-size: 1.5rem } h2 { font-size: 1.1rem; margin: 2rem 0 .4rem }
 section { overflow-x: auto }
 table { border-collapse: collapse; width: 100%; font-variant-numeric: tabular-nums }
 th, td { padding: .2rem .6rem; text-align: right; white-space: nowrap; border-bottom: 1px solid #8884 }
-.name { text-align: left } tbody .name { font-weight: normal }
+.name { text-align: left } th { white-space: normal }
 .plot { width: 65% } .plot div { display: flex; height: 1rem }
 i { display: inline-block; min-height: .8rem; background: #3b82b8 } p i { width: .8rem; margin-left: .8rem }
 .band0 { background: #bcd9ee } .band1 { background: #6baed6 } .band2 { background: #f0c05a }

@@ -200,7 +200,10 @@ fn length(text: &str, unit: f64) -> Option<f64> {
 
 /// Unix time, or `2024-03-01T09:30:00` with or without a zone. Only differences matter, so no zone is UTC.
 fn timestamp(text: &str) -> Option<f64> {
-    let Some((date, clock)) = text.split_once(['T', 't', ' ']) else { return amount(text) };
+    let Some((date, clock)) = text.split_once(['T', 't', ' ']) else {
+        // A smaller number is no Unix time, but a spreadsheet's count of days.
+        return amount(text).filter(|&seconds| seconds >= 1e8);
+    };
     let date: Vec<i64> = date.split(['-', '/']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
     let [year @ 1970..=5000, month @ 1..=12, day @ 1..=31] = date[..] else { return None };
     let (clock, zone) = clock.split_at(clock.find(['Z', 'z', '+', '-']).unwrap_or(clock.len()));

@@ -19,8 +19,7 @@ pub(super) fn parse(text: &str) -> Log {
         }
         split(line, &mut fields);
         // Above the first job there may be a title, or names for the columns.
-        has_begun =
-            has_begun || (fields.len() > 2 && fields[..3].iter().all(|field| field.parse::<f64>().is_ok()));
+        has_begun = has_begun || fields.iter().filter(|field| field.parse::<f64>().is_ok()).count() > 3;
         if has_begun && fields.iter().any(|field| !field.is_empty()) {
             log.add(record(&fields, number), number);
         }
