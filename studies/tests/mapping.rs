@@ -84,6 +84,7 @@ fn errors_name_the_line_and_the_cause() {
         ("1,234;2\n3;4\n", "line 1: `1,234` is not a time"),
         ("1\n2\n", "give --machines"),
         ("2 2 0\n1\n2\n3\n", "but 3 times follow"),
+        ("a,1,2\nb,3,4\nTotal,4,6\n", "line 3: a row of totals"),
         ("", "no times"),
     ] {
         let error = parse_matrix(text, None).unwrap_err().to_string();

@@ -35,7 +35,7 @@ fn what_was_learned_survives_a_restart_and_loses_trust_when_the_overload_ends() 
     let restored: Learner = serde_json::from_str(&serde_json::to_string(&learner).unwrap()).unwrap();
     assert_eq!((restored.acting(), restored.jobs_seen()), (Policy::Learned, 3050));
     assert!((restored.prices().slot_second / learner.prices().slot_second - 1.0).abs() < 1e-9);
-    assert_ne!(trained(restored, workload(0.1, 60), 1500).acting(), Policy::Learned);
+    assert_ne!(trained(restored, workload(0.1, 60), 3000).acting(), Policy::Learned);
 }
 
 #[test]

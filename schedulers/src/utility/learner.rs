@@ -49,6 +49,7 @@ struct Rehearsal {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 struct Lead {
     weight: f64,
+    weight_squares: f64,
     sum: f64,
     squares: f64,
 }
@@ -56,14 +57,16 @@ struct Lead {
 impl Lead {
     fn add(&mut self, lead: f64) {
         self.weight = self.weight * LEAD_KEPT + 1.0;
+        self.weight_squares = self.weight_squares * LEAD_KEPT * LEAD_KEPT + 1.0;
         self.sum = self.sum * LEAD_KEPT + lead;
         self.squares = self.squares * LEAD_KEPT + lead * lead;
     }
 
     fn is_clear(&self) -> bool {
         let mean = self.sum / self.weight;
-        let variance = (self.squares - self.sum * mean).max(0.0) / (self.weight - 1.0);
-        mean > ERRORS_MIN * (variance / self.weight).sqrt()
+        let variance = (self.squares / self.weight - mean * mean).max(0.0);
+        let effective_count = self.weight * self.weight / self.weight_squares;
+        mean > ERRORS_MIN * (variance / (effective_count - 1.0)).sqrt()
     }
 }
 

@@ -177,6 +177,11 @@ fn from_table(rows: &[Row], decimal_comma: bool) -> Result<Named> {
     }
     let has_names = header.is_some_and(|row| titles_names(row) || corner(row).is_empty())
         || 2 * body.iter().filter(|row| is_text(cell(row, left))).count() > body.len();
+    if let Some(row) =
+        body.last().filter(|row| ["total", "totals", "grandtotal"].contains(&corner(row).as_str()))
+    {
+        bail!("line {}: a row of totals is not a task; remove it, or rename it if it is one", row.line);
+    }
     let columns = left + usize::from(has_names)..right;
 
     let cells = || body.iter().flat_map(|row| columns.clone().map(move |at| cell(row, at)));
