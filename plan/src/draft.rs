@@ -40,15 +40,9 @@ pub(crate) enum Role {
     Guessed,
 }
 
-/// A step whose inputs are not looked up yet.
-pub(crate) struct Expanded {
-    pub step: Step,
-    /// One for each of the step's inputs.
-    pub roles: Vec<Role>,
-}
-
 impl Draft {
-    pub fn expand(&self, catalog: &mut Catalog, made: &Made) -> Result<Expanded, PlanError> {
+    /// The step, with its inputs not yet looked up, and the role of each.
+    pub fn expand(&self, catalog: &mut Catalog, made: &Made) -> Result<(Step, Vec<Role>), PlanError> {
         let settings = self.settings(&catalog.cwd)?;
         let sends_files = settings.cwd.is_none();
         if self.sources.len() > SOURCES_MAX {
@@ -104,9 +98,12 @@ impl Draft {
         let roles;
         (step.inputs, roles) = inputs.into_iter().unzip();
         step.sources = sources;
+        // A generated workflow may have a step for each task.
+        step.inputs.shrink_to_fit();
+        step.outputs.shrink_to_fit();
         check_command(&step)?;
         check_outputs(&step)?;
-        Ok(Expanded { step, roles })
+        Ok((step, roles))
     }
 
     fn settings(&self, cwd: &Path) -> Result<StepSettings, PlanError> {

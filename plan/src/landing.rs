@@ -194,48 +194,36 @@ impl Landing {
         write: &mut WriteBlob,
     ) -> Result<(), LandError> {
         let (path, key) = (&entry.path, key_of(&entry.path));
-        let claim = self.claims.get(&key).copied();
-        let moved = match claim {
-            _ if self.is_shared(key) => Ok(()),
-            Some(Claim::Written(other)) if other != task => self.move_aside(other, path, false),
-            Some(Claim::Found(other)) if other != task => self.move_aside(other, path, true),
-            Some(Claim::Expected(other)) if other != task => Ok(()),
-            _ => return self.land_alone(task, entry, content, write),
-        };
-        self.claims.insert(key, Claim::Several);
-        let path = numbered(task, path);
-        self.reserve(&path).and_then(|()| self.put(&path, content, entry.executable, write)).and(moved)
-    }
-
-    fn land_alone(
-        &mut self,
-        task: TaskIndex,
-        entry: &FileEntry,
-        content: &Content,
-        write: &mut WriteBlob,
-    ) -> Result<(), LandError> {
-        let key = key_of(&entry.path);
-        let put = self.put(&entry.path, content, entry.executable, write);
-        let claim = match put {
-            Ok(false) if self.claims.get(&key) != Some(&Claim::Written(task)) => Claim::Found(task),
-            Ok(_) => Claim::Written(task),
-            Err(_) => Claim::Expected(task),
+        let (claim, aside) = (self.claims.get(&key).copied(), numbered(task, path));
+        let is_taken = matches!(claim, Some(Claim::Written(other) | Claim::Found(other) | Claim::Expected(other)) if other != task);
+        if is_taken || self.is_shared(key) {
+            let moved = self.vacate(path);
+            return self
+                .vacate(&aside)
+                .and_then(|()| self.put(&aside, content, entry.executable, write))
+                .and(moved);
+        }
+        let put = self.put(path, content, entry.executable, write);
+        let aside = self.out.join(aside);
+        let (claim, outcome) = match put {
+            Ok(false) if claim != Some(Claim::Written(task)) => (Claim::Found(task), Ok(())),
+            Ok(_) => (Claim::Written(task), Ok(())),
+            // An earlier fetch may have learned that several tasks leave this path.
+            Err(_) if look(&aside).ok().flatten().is_some_and(|found| holds(&aside, &found, content)) => {
+                (Claim::Several, Ok(()))
+            }
+            Err(error) => (Claim::Expected(task), Err(error)),
         };
         self.claims.insert(key, claim);
-        // An earlier fetch may have learned that several tasks leave this path.
-        let aside = self.out.join(numbered(task, &entry.path));
-        if put.is_err() && look(&aside).ok().flatten().is_some_and(|found| holds(&aside, &found, content)) {
-            self.claims.insert(key, Claim::Several);
-            return Ok(());
-        }
-        put.map(drop)
+        outcome
     }
 
-    /// A task may itself leave a path such as `2/out.txt`; its file is never replaced by task 2's `out.txt`.
-    fn reserve(&mut self, numbered_path: &str) -> Result<(), LandError> {
-        match self.claims.insert(key_of(numbered_path), Claim::Several) {
-            Some(Claim::Written(other)) => self.move_aside(other, numbered_path, false),
-            Some(Claim::Found(other)) => self.move_aside(other, numbered_path, true),
+    /// Moves a task's file from the path to under its number, where later ones go too. This also keeps a
+    /// task's own `2/out.txt` from being replaced by task 2's `out.txt`.
+    fn vacate(&mut self, path: &str) -> Result<(), LandError> {
+        match self.claims.insert(key_of(path), Claim::Several) {
+            Some(Claim::Written(other)) => self.move_aside(other, path, false),
+            Some(Claim::Found(other)) => self.move_aside(other, path, true),
             _ => Ok(()),
         }
     }
@@ -244,7 +232,7 @@ impl Landing {
         let (from, aside) = (self.out.join(path), numbered(task, path));
         let Some(found) = look(&from)?.filter(|found| found.is_file()) else { return Ok(()) };
         let keep = may_be_users && !self.is_ours(&from);
-        self.reserve(&aside)?;
+        self.vacate(&aside)?;
         reach(&self.out, folder_of(&aside), true)?;
         let to = self.out.join(&aside);
         if !keep && look(&to)?.is_none() {

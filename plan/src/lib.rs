@@ -25,6 +25,7 @@ mod source;
 mod spec;
 mod template;
 mod validate;
+mod warnings;
 mod workflow;
 
 pub use copies::Copies;

@@ -26,7 +26,7 @@ pub(crate) struct Table {
 }
 
 impl Table {
-    fn cell(&self, row: usize, column: usize) -> &str {
+    pub fn cell(&self, row: usize, column: usize) -> &str {
         self.cells.get(row.saturating_mul(self.names.len()).saturating_add(column))
     }
 

@@ -10,7 +10,7 @@ use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_protocol::text::{printable, shell_word};
 use sapwood_protocol::{
-    Blob, Content, Declared, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX, Mode, TaskIndex, TaskSpec,
+    Blob, Content, Declared, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX, Mode, PATH_MAX, TaskIndex, TaskSpec,
     is_safe_path,
 };
 
@@ -106,6 +106,9 @@ impl Plan {
         for input in &step.inputs {
             let text = input.render(step.items(task));
             match input.is_glob {
+                _ if text.len() > PATH_MAX => {
+                    return Err(format!("an input is longer than {PATH_MAX} bytes"));
+                }
                 true => globs.push(Glob::parse(&text).map_err(|error| error.to_string())?),
                 false => _ = paths.insert(text),
             }
@@ -178,6 +181,9 @@ pub(crate) fn split_declared(
     let (mut paths, mut globs) = (Vec::new(), GlobSetBuilder::new());
     for output in declared {
         match output {
+            Declared::Path(text) | Declared::Glob(text) if text.len() > PATH_MAX => {
+                return Err(format!("an output is longer than the limit of {PATH_MAX} bytes"));
+            }
             Declared::Path(path) => paths.push(path),
             Declared::Glob(text) => {
                 let glob = GlobBuilder::new(&text).literal_separator(true).backslash_escape(true).build();

@@ -131,6 +131,7 @@ impl Template {
             rest = &braced[used..];
         }
         template.push_text(rest);
+        template.0.shrink_to_fit();
         Ok(template)
     }
 

@@ -2,7 +2,7 @@
 
 use super::made::{Made, Maker};
 use crate::PlanError;
-use crate::draft::{Draft, Expanded, each_file};
+use crate::draft::{Draft, Role, each_file};
 use crate::error::refuse;
 use crate::glob::{self, Glob};
 use crate::limits::WORKFLOW_TASKS_MAX;
@@ -37,19 +37,18 @@ fn output_shape(text: &str) -> Result<Glob, PlanError> {
     Ok(Glob::between(&text[..start], &text[end + 1..]))
 }
 
-/// The steps in the file's order, and what they make.
-pub(super) fn expand_all(
-    drafts: &[Draft],
-    catalog: &mut Catalog,
-) -> Result<(Vec<Expanded>, Made), PlanError> {
+/// The steps in the file's order, the roles of their inputs, and what they make.
+type Expanded = (Vec<Step>, Vec<Vec<Role>>, Made);
+
+pub(super) fn expand_all(drafts: &[Draft], catalog: &mut Catalog) -> Result<Expanded, PlanError> {
     let feeders = possible_feeders(drafts, catalog)?;
-    let mut expanded: Vec<Option<Expanded>> = drafts.iter().map(|_| None).collect();
+    let (mut steps, mut roles) = (Vec::with_capacity(drafts.len()), vec![Vec::new(); drafts.len()]);
     let mut made = Made::default();
     let mut pending: Vec<usize> = (0..drafts.len()).collect();
-    let mut order = vec![0; drafts.len()];
-    let (mut done, mut tasks) = (0, 0u32);
+    let mut order = vec![None; drafts.len()];
+    let mut tasks = 0u32;
     while !pending.is_empty() {
-        let waits_for = |at: usize| feeders[at].iter().copied().find(|&feeder| expanded[feeder].is_none());
+        let waits_for = |at: usize| feeders[at].iter().copied().find(|&feeder| order[feeder].is_none());
         let mut ready: Vec<usize> = pending.iter().copied().filter(|&at| waits_for(at).is_none()).collect();
         if ready.is_empty() {
             // Feeders are only possible ones, so start from a step that has items already.
@@ -67,23 +66,23 @@ pub(super) fn expand_all(
         }
         for at in ready {
             let draft = &drafts[at];
-            let mut one = refuse_unknown_items(at, drafts, catalog, &made)
+            let (mut step, step_roles) = refuse_unknown_items(at, drafts, catalog, &made)
                 .and_then(|()| draft.expand(catalog, &made))
                 .map_err(|error| error.at(&draft.place))?;
-            drop_stale_items(&mut one.step, &made);
-            tasks = tasks.saturating_add(one.step.count);
+            drop_stale_items(&mut step, &made);
+            tasks = tasks.saturating_add(step.count);
             if tasks > WORKFLOW_TASKS_MAX {
                 refuse!(
                     "{}: the workflow has more than the limit of {WORKFLOW_TASKS_MAX} tasks",
                     draft.place
                 );
             }
-            declare(&one, at, drafts, &mut made).map_err(|error| error.at(&draft.place))?;
-            expanded[at] = Some(one);
-            order[at] = done;
-            done += 1;
+            declare(&step, at, drafts, &mut made).map_err(|error| error.at(&draft.place))?;
+            (order[at], roles[at]) = (Some(steps.len()), step_roles);
+            // Until tasks have their numbers, `first` keeps the step's place in the file.
+            steps.push(Step { first: at as u32, ..step });
         }
-        pending.retain(|&at| expanded[at].is_none());
+        pending.retain(|&at| order[at].is_none());
     }
     // A step that went ahead of a possible feeder must not have missed items by it.
     for (at, draft) in drafts.iter().enumerate() {
@@ -99,7 +98,11 @@ pub(super) fn expand_all(
             }
         }
     }
-    Ok((expanded.into_iter().flatten().collect(), made))
+    steps.sort_unstable_by_key(|step| step.first);
+    for at in 1..steps.len() {
+        steps[at].first = steps[at - 1].tasks().end;
+    }
+    Ok((steps, roles, made))
 }
 
 /// For each step, the others with an output that its `each-file` might match.
@@ -151,8 +154,7 @@ fn refuse_unknown_items(
 fn drop_stale_items(step: &mut Step, made: &Made) {
     for source in 0..step.sources.len() {
         let Source::Files(table) = &step.sources[source] else { continue };
-        let width = table.names.len();
-        let rows = || (0..step.sources[source].len()).map(|row| (row, table.cells.get(row * width)));
+        let rows = || (0..step.sources[source].len()).map(|row| (row, table.cell(row, 0)));
         let on_disk: FxHashSet<&str> =
             rows().map(|(_, path)| path).filter(|path| !made.declares(path)).collect();
         let mut stale = FxHashSet::default();
@@ -167,15 +169,14 @@ fn drop_stale_items(step: &mut Step, made: &Made) {
         }
         let mut fresh = Table { names: table.names.clone(), ..Table::default() };
         for (row, _) in rows().filter(|(_, path)| !stale.contains(path)) {
-            (0..width).for_each(|column| fresh.cells.push(table.cells.get(row * width + column)));
+            (0..table.names.len()).for_each(|column| fresh.cells.push(table.cell(row, column)));
         }
         step.sources[source] = Source::Files(fresh);
         step.count = combinations(&step.sources).unwrap_or(0) as u32;
     }
 }
 
-fn declare(expanded: &Expanded, at: usize, drafts: &[Draft], made: &mut Made) -> Result<(), PlanError> {
-    let step = &expanded.step;
+fn declare(step: &Step, at: usize, drafts: &[Draft], made: &mut Made) -> Result<(), PlanError> {
     for output in &step.outputs {
         for index in 0..step.count {
             let (path, maker) = (output.render(step.items(index)), Maker { step: at as u32, index });

@@ -14,6 +14,7 @@ use std::path::Path;
 use std::str::FromStr;
 use toml::de::{DeTable, DeValue};
 
+const PIECE_BYTES: usize = 64 << 10;
 const KEYS: &str = "name command shell after each-file each-line each-row range input output env cwd needs on \
     retries retry-delay timeout estimate priority speculate persistent width min-width cross-site site \
     leader-only max-failures policy map value deadline preemptible";
@@ -37,71 +38,30 @@ pub(crate) fn read(
     if text.starts_with("#!") && path.extension().is_none_or(|extension| extension != "toml") {
         refuse!("{name} is a script, not a workflow file; a command goes after `--`, as in `-- {name}`");
     }
-    let line_ends: Vec<usize> = text.match_indices('\n').map(|(at, _)| at).collect();
-    let place =
-        |offset: usize| format!("{name}, line {}", line_ends.partition_point(|&end| end < offset) + 1);
-    let document = DeTable::parse(&text).map_err(|error| {
-        let start = error.span().map_or(0, |span| span.start);
-        let is_curly = text.get(start..).is_some_and(|rest| rest.starts_with(['“', '”', '‘', '’']));
-        let cause = if is_curly { "curly quotes; use straight ones" } else { error.message() };
-        PlanError::new(format!("not valid TOML: {cause}")).at(&place(start))
-    })?;
-
-    let (mut job, mut defaults, mut tables) = (JobFlags::default(), given.clone(), Vec::new());
-    for (offset, key, value) in entries(document.get_ref()) {
-        let taken = match (key.as_str(), value) {
-            ("task" | "tasks", DeValue::Array(array)) => {
-                tables.extend(array.iter());
-                Ok(())
-            }
-            ("task" | "tasks", _) => Err("start each step with [[task]], in double brackets".to_owned()),
-            ("name", _) => one(value).map(|name| job.name = Some(name)),
-            ("priority", _) => number(value).map(|priority| job.priority = Some(priority)),
-            (
-                "command" | "shell" | "after" | "each-file" | "each-line" | "each-row" | "range" | "output",
-                _,
-            ) => Err("it belongs in a step, under [[task]]".to_owned()),
-            (_, DeValue::Array(array)) if array.iter().any(|entry| entry.get_ref().is_table()) => {
-                Err("unknown table; steps start with [[task]]".to_owned())
-            }
-            _ => set_option(&key, value, &mut defaults, &mut job),
-        };
-        taken.map_err(|cause| PlanError::new(format!("`{key}`: {cause}")).at(&place(offset)))?;
+    let mut reader = Reader {
+        name: &name,
+        text: &text,
+        line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+        start: 0,
+        job: JobFlags::default(),
+        defaults: given.clone(),
+        drafts: Vec::new(),
+    };
+    while reader.start < text.len() {
+        reader.read_piece()?;
     }
-    if tables.is_empty() {
+    let Reader { job, drafts, .. } = reader;
+    if drafts.is_empty() {
         refuse!("{name} has no steps; start each with [[task]]");
     }
-
-    let (mut drafts, mut names) = (Vec::new(), FxHashSet::default());
-    for table in tables {
-        let start = place(table.span().start);
-        let Some(table) = table.get_ref().as_table() else {
-            refuse!("{start}: start each step with [[task]]")
-        };
-        let mut draft = Draft {
-            name: format!("task-{}", drafts.len() + 1),
-            place: String::new(),
-            sources: Vec::new(),
-            flags: defaults.clone(),
-            command: Written::Words(Vec::new()),
-            priority: 0,
-            after: Vec::new(),
-        };
-        for (offset, key, value) in entries(table) {
-            let taken = set_in_step(&key, value, &mut draft, &mut job);
-            taken.map_err(|cause| PlanError::new(format!("`{key}`: {cause}")).at(&place(offset)))?;
-        }
-        draft.place = format!("{start}, step `{}`", draft.name);
-        if let (true, Written::Words(words)) = (draft.flags.shell, &draft.command) {
-            draft.command = Written::Script { text: words.join(" "), strict: true };
-        }
+    let mut names = FxHashSet::default();
+    for draft in &drafts {
         if kind != Kind::Shape && draft.command.texts().first().is_none_or(|text| text.trim().is_empty()) {
             refuse!("{}: it needs `command = [\"program\", …]` or `shell = \"…\"`", draft.place);
         }
-        if draft.name.is_empty() || !names.insert(draft.name.clone()) {
+        if draft.name.is_empty() || !names.insert(&draft.name) {
             refuse!("{}: each step needs a name of its own", draft.place);
         }
-        drafts.push(draft);
     }
     let typed = options.job.clone();
     let job = JobFlags {
@@ -115,6 +75,112 @@ pub(crate) fn read(
         preemptible: typed.preemptible || job.preemptible,
     };
     Ok((drafts, job))
+}
+
+struct Reader<'a> {
+    name: &'a str,
+    text: &'a str,
+    line_ends: Vec<usize>,
+    /// Where the piece in hand starts; the parser's offsets count from here.
+    start: usize,
+    job: JobFlags,
+    defaults: StepFlags,
+    drafts: Vec<Draft>,
+}
+
+impl Reader<'_> {
+    /// Parsed TOML takes many times the room of its text, so a long file is read some steps at a time.
+    fn read_piece(&mut self) -> Result<(), PlanError> {
+        let rest = &self.text[self.start..];
+        let least = rest.floor_char_boundary(PIECE_BYTES);
+        let end = rest[least..].find("\n[[task]]").map_or(rest.len(), |at| least + at + 1);
+        // A cut inside a string does not parse, and then the rest is taken whole.
+        let (document, end) = match DeTable::parse(&rest[..end]) {
+            Ok(document) => (document, end),
+            Err(_) => (DeTable::parse(rest).map_err(|error| self.not_toml(&error))?, rest.len()),
+        };
+        let mut tables = Vec::new();
+        for (offset, key, value) in entries(document.get_ref()) {
+            match (key.as_str(), value) {
+                ("task" | "tasks", DeValue::Array(array)) => tables.extend(array.iter()),
+                _ => self.set_above_steps(&key, value).map_err(|cause| self.bad_key(offset, &key, &cause))?,
+            }
+        }
+        for table in tables {
+            let place = self.place(table.span().start);
+            let Some(table) = table.get_ref().as_table() else {
+                refuse!("{place}: start each step with [[task]]")
+            };
+            self.add_step(table, &place)?;
+        }
+        self.start += end;
+        Ok(())
+    }
+
+    fn set_above_steps(&mut self, key: &str, value: &DeValue) -> Result<(), String> {
+        match (key, value) {
+            ("task" | "tasks", _) => Err("start each step with [[task]], in double brackets".to_owned()),
+            (_, DeValue::Array(array)) if array.iter().any(|entry| entry.get_ref().is_table()) => {
+                Err("unknown table; steps start with [[task]]".to_owned())
+            }
+            _ if self.start > 0 => Err("it belongs above the steps".to_owned()),
+            ("name", _) => one(value).map(|name| self.job.name = Some(name)),
+            ("priority", _) => number(value).map(|priority| self.job.priority = Some(priority)),
+            (
+                "command" | "shell" | "after" | "each-file" | "each-line" | "each-row" | "range" | "output",
+                _,
+            ) => Err("it belongs in a step, under [[task]]".to_owned()),
+            _ => set_option(key, value, &mut self.defaults, &mut self.job),
+        }
+    }
+
+    fn add_step(&mut self, table: &DeTable, place: &str) -> Result<(), PlanError> {
+        let mut draft = Draft {
+            name: format!("task-{}", self.drafts.len() + 1),
+            place: String::new(),
+            sources: Vec::new(),
+            flags: self.defaults.clone(),
+            command: Written::Words(Vec::new()),
+            priority: 0,
+            after: Vec::new(),
+        };
+        for (offset, key, value) in entries(table) {
+            set_in_step(&key, value, &mut draft, &mut self.job)
+                .map_err(|cause| self.bad_key(offset, &key, &cause))?;
+        }
+        draft.place = format!("{place}, step `{}`", draft.name);
+        if let (true, Written::Words(words)) = (draft.flags.shell, &draft.command) {
+            draft.command = Written::Script { text: words.join(" "), strict: true };
+        }
+        self.drafts.push(draft);
+        Ok(())
+    }
+
+    fn lines_before(&self, offset: usize) -> usize {
+        self.line_ends.partition_point(|&end| end < self.start + offset)
+    }
+
+    fn place(&self, offset: usize) -> String {
+        format!("{}, line {}", self.name, self.lines_before(offset) + 1)
+    }
+
+    fn bad_key(&self, offset: usize, key: &str, cause: &str) -> PlanError {
+        PlanError::new(format!("`{key}`: {cause}")).at(&self.place(offset))
+    }
+
+    fn not_toml(&self, error: &toml::de::Error) -> PlanError {
+        let offset = error.span().map_or(0, |span| span.start);
+        let line = self.text.split('\n').nth(self.lines_before(offset)).unwrap_or("");
+        let cause = match line {
+            _ if line.contains(['“', '”', '‘', '’']) => {
+                "the line has curly quotes; use straight ones"
+            }
+            _ if line.contains('\u{a0}') => "the line has a no-break space; use a plain one",
+            _ if line.starts_with("```") => "remove the Markdown fence",
+            _ => error.message(),
+        };
+        PlanError::new(format!("not valid TOML: {cause}")).at(&self.place(offset))
+    }
 }
 
 /// Each key's position, its usual spelling and its value, in the file's order.
@@ -142,7 +208,7 @@ fn set_in_step(key: &str, value: &DeValue, draft: &mut Draft, job: &mut JobFlags
         ("name", _) => draft.name = one(value)?,
         ("priority", _) => draft.priority = number(value)?,
         ("after", _) => draft.after.extend(many(value)?),
-        ("output", _) => draft.flags.output.extend(many(value)?),
+        ("output", _) => draft.flags.output = many(value)?,
         ("shell", DeValue::Boolean(shell)) => draft.flags.shell = *shell,
         ("command" | "shell", _) if !draft.command.texts().is_empty() => {
             return Err("a step has either `command` or `shell`, not both".to_owned());
@@ -209,7 +275,11 @@ fn one(value: &DeValue) -> Result<String, String> {
 
 fn many(value: &DeValue) -> Result<Vec<String>, String> {
     match value {
-        DeValue::Array(array) => array.iter().map(|entry| one(entry.get_ref())).collect(),
+        DeValue::Array(array) => {
+            let mut texts = Vec::with_capacity(array.len());
+            array.iter().try_for_each(|entry| one(entry.get_ref()).map(|text| texts.push(text)))?;
+            Ok(texts)
+        }
         _ => Ok(vec![one(value)?]),
     }
 }

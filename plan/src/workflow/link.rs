@@ -4,7 +4,7 @@ use super::expand::{cycle_error, expand_all};
 use super::made::{Made, Maker};
 use crate::PlanError;
 use crate::arena::Lists;
-use crate::draft::{Draft, Expanded, Role};
+use crate::draft::{Draft, Role};
 use crate::error::{refuse, suggest};
 use crate::glob::Glob;
 use crate::limits::EDGES_MAX;
@@ -18,15 +18,13 @@ use sapwood_protocol::{FILES_PER_TASK_MAX, TaskIndex};
 
 /// The steps and their order. The files are left in the catalog.
 pub(crate) fn link(drafts: &[Draft], catalog: &mut Catalog, kind: Kind) -> Result<Plan, PlanError> {
-    let (expanded, made) = match (kind, drafts) {
-        (Kind::Command, [draft]) => (vec![draft.expand(catalog, &Made::default())?], Made::default()),
+    let (mut steps, roles, made) = match (kind, drafts) {
+        (Kind::Command, [draft]) => {
+            let (step, roles) = draft.expand(catalog, &Made::default())?;
+            (vec![step], vec![roles], Made::default())
+        }
         _ => expand_all(drafts, catalog)?,
     };
-    let (mut steps, roles): (Vec<Step>, Vec<Vec<Role>>) =
-        expanded.into_iter().map(|Expanded { step, roles }| (step, roles)).unzip();
-    for at in 1..steps.len() {
-        steps[at].first = steps[at - 1].tasks().end;
-    }
     let names = drafts.iter().enumerate().map(|(at, draft)| (draft.name.as_str(), at)).collect();
     let mut linker = Linker { steps: &steps, names, made: &made, catalog, kind, parents: Lists::default() };
     let mut groups = Vec::new();
@@ -129,7 +127,7 @@ impl Linker<'_> {
     ) -> Result<(), PlanError> {
         let step = &self.steps[at];
         let mut text = input.render(step.items(task));
-        if text.is_empty() && !input.template.is_constant() {
+        if text.is_empty() && input.template.render(step.items(task)).is_empty() {
             refuse!("an input of task {} is empty", task + 1);
         }
         let sends_files = step.settings.cwd.is_none();

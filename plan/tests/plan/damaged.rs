@@ -23,7 +23,7 @@ fn a_plan_with_any_byte_changed_is_refused_or_safe_to_use() {
             continue;
         }
         used += 1;
-        let copies = plan.copies();
+        let (copies, _) = (plan.copies(), plan.warnings());
         for task in (0..plan.len()).chain([u32::MAX]) {
             assert!(plan.step_of(task) < plan.steps.len());
             assert!(plan.parents(task).iter().all(|&parent| plan.children(parent).contains(&task)));

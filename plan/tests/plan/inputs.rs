@@ -18,6 +18,7 @@ fn items_programs_and_folders_are_sent_each_file_once() {
         (job.plan.file_count(), job.plan.files_of(1), job.plan.input_bytes(1)),
         (4, vec![0, 1, 2, 3], 28)
     );
+    assert_eq!(folder.job("--each-file go --input {//} -- e").inputs(0), job.inputs(0));
     assert_eq!(folder.job("--shell -- true && A=1 ./go d/a.x | ./absent").inputs(0), ["go"]);
 }
 

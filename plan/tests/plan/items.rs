@@ -113,3 +113,21 @@ fn a_bad_table_is_refused_by_its_cause() {
         folder.refuses("--each-row g.csv -- e {alpha}", cause);
     }
 }
+
+#[test]
+fn doubtful_items_are_kept_as_written_with_a_warning() {
+    let folder = Folder::with(&[]);
+    for (flag, text, last, warning) in [
+        ("line", "a\nb \n", "b ", "`b ` ends in a space"),
+        ("row", "n;x\na;1\nb;0,5\n", "b,\"0,5\"", "`x` has `0,5`"),
+        ("row", "n,x\na,1\nTotal,1\n", "Total,1", "starts with `Total`"),
+        ("row", "n,x\n,kg\na,1\nb,2\n", "b,2", "looks like units"),
+        ("row", "n,x,day\na,auto,2024-01-31\nb,-1.5,\nc,2,\n", "c,2,", ""),
+    ] {
+        folder.write("items", text);
+        let plan = folder.job(&format!("--each-{flag} items -- e")).plan;
+        assert_eq!(plan.task_name(plan.len() - 1), last);
+        assert_eq!(plan.warnings().len(), usize::from(!warning.is_empty()), "{text}");
+        assert!(plan.warnings().concat().contains(warning), "{text}");
+    }
+}

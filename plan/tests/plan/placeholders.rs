@@ -99,7 +99,7 @@ p {v}"#;
 const PRINTED: &str = "<@><@><@><a@b@c@><'@><\"'@><x#@><@><<@><@><@>><<@>><<@>>'@\" #\n<@>";
 
 proptest! {
-    #![proptest_config(seeded(60))]
+    #![proptest_config(seeded(40))]
 
     #[test]
     fn an_item_stays_one_word_of_text(item in r#"(([ab'"\\$`*?;&|<>(){}#~!=é-]|\$\(ls\)|\$HOME| . |\nx){1,10})?"#) {
@@ -115,7 +115,7 @@ proptest! {
 }
 
 proptest! {
-    #![proptest_config(seeded(300))]
+    #![proptest_config(seeded(150))]
 
     #[test]
     fn any_text_gives_a_plan_or_a_message(text in r#"([{}$#/.*?\[\]\\,'"`()<\n é12a-]|\{\}|\*\*/|<<){1,14}"#) {

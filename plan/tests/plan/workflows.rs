@@ -138,3 +138,17 @@ fn a_shape_needs_neither_inputs_nor_commands() {
     assert_eq!(load_workflow_shape(folder.path.join("w.toml")).unwrap().parents(1), [0]);
     folder.refuses("w.toml", "it needs `command");
 }
+
+#[test]
+fn a_long_file_keeps_its_steps_strings_and_line_numbers() {
+    let folder = Folder::with(&[]);
+    let filler = "x".repeat(70_000);
+    let steps =
+        format!("retries=2\n[[task]]\nshell='{filler}'\n[[task]]\nshell='''{filler}\n[[task]]\n'''\n");
+    folder.write("w.toml", &steps);
+    let job = folder.job("w.toml");
+    assert_eq!((job.plan.len(), job.plan.steps[1].settings.retries), (2, 2));
+    assert!(job.spec(1).argv[4].ends_with("x\n[[task]]\n"));
+    folder.write("w.toml", steps + "[[task]]\nshel='e'");
+    folder.refuses("w.toml", "line 9: `shel`");
+}

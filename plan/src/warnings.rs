@@ -1,0 +1,84 @@
+//! Items are passed on exactly as written. These are the ones that the user probably did not mean.
+
+use crate::plan::Plan;
+use crate::source::{Source, Table};
+use sapwood_protocol::text::printable;
+
+/// Rows that are read to tell what a column holds.
+const ROWS_SAMPLED: usize = 100;
+
+impl Plan {
+    /// Doubts about the items, one line each, to show before the job starts.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        for source in self.steps.iter().flat_map(|step| &step.sources) {
+            match source {
+                Source::Lines(lines) => {
+                    let padded = lines.iter().find(|line| line.ends_with(' '));
+                    warnings.extend(
+                        padded
+                            .map(|line| format!("the line {} ends in a space, which is kept", quoted(line))),
+                    );
+                }
+                Source::Rows(table) => {
+                    let rows = source.len();
+                    warnings.extend(
+                        [totals(table, rows), units(table, rows), odd_number(table, rows)]
+                            .into_iter()
+                            .flatten(),
+                    );
+                }
+                _ => {}
+            }
+        }
+        warnings
+    }
+}
+
+fn quoted(text: &str) -> String {
+    format!("`{}`", printable(&text[..text.floor_char_boundary(80)]))
+}
+
+fn is_number(cell: &str) -> bool {
+    cell.parse::<f64>().is_ok()
+}
+
+fn totals(table: &Table, rows: usize) -> Option<String> {
+    let label = table.cell(rows.checked_sub(1).filter(|&last| last > 0)?, 0);
+    ["total", "totals", "grand total", "sum"]
+        .contains(&label.trim_end_matches(':').to_lowercase().as_str())
+        .then(|| format!("the last row starts with {}; it runs as a task like the others", quoted(label)))
+}
+
+fn units(table: &Table, rows: usize) -> Option<String> {
+    let is_numeric =
+        |&column: &usize| (1..rows.min(ROWS_SAMPLED)).all(|row| is_number(table.cell(row, column)));
+    let (numeric, other): (Vec<usize>, Vec<usize>) = (0..table.names.len()).partition(is_numeric);
+    let is_filler = |cell: &str| matches!(cell, "" | "-") || cell.starts_with(['(', '[']);
+    let is_units = rows > 2
+        && !numeric.is_empty()
+        && numeric.iter().all(|&column| !is_number(table.cell(0, column)))
+        && other.iter().all(|&column| is_filler(table.cell(0, column)));
+    is_units.then(|| {
+        "the first row under the header looks like units; it runs as a task like the others".to_owned()
+    })
+}
+
+/// A number as a spreadsheet shows it, which few programs read.
+fn odd_number(table: &Table, rows: usize) -> Option<String> {
+    let is_odd = |cell: &str| {
+        let is_bracketed =
+            cell.strip_prefix('(').and_then(|rest| rest.strip_suffix(')')).is_some_and(is_number);
+        is_bracketed
+            || (cell.contains(char::is_numeric)
+                && cell.chars().all(|c| c.is_numeric() || "-−.．,\u{a0}\u{202f}".contains(c))
+                && (!cell.is_ascii() || cell.matches(',').count() == 1))
+    };
+    let mut cells =
+        (0..rows.min(ROWS_SAMPLED)).flat_map(|row| (0..table.names.len()).map(move |column| (row, column)));
+    let (row, column) = cells.find(|&(row, column)| is_odd(table.cell(row, column)))?;
+    let (name, cell) = (quoted(&table.names[column]), quoted(table.cell(row, column)));
+    Some(format!(
+        "the column {name} has {cell}, which is passed on as written; most programs want a form like -1234.5"
+    ))
+}
