@@ -2,6 +2,7 @@
 
 use super::attempts::{Held, Recalled, State};
 use super::link::Paths;
+use super::steal::SAVING_MIN;
 use super::{Action, Machine, Transfer};
 use crate::port::{Direction, Lane};
 use crate::*;
@@ -141,7 +142,30 @@ impl Machine {
         if credit.idle() <= 0 && is_kept_for_idle() {
             return None;
         }
-        (kept..state.buffer.len()).take(SEARCH_DEPTH).find(|&at| self.can_pass_on(&state.buffer[at]))
+        let at =
+            (kept..state.buffer.len()).take(SEARCH_DEPTH).find(|&at| self.can_pass_on(&state.buffer[at]))?;
+        (state.supply == Supply::Plenty || !self.is_too_slow(id, kind, &state.buffer[at], spare))
+            .then_some(at)
+    }
+
+    /// Seconds until the task could start beyond a link, if that has been measured.
+    pub(super) fn delivery_s(&self, id: LinkId, task: &Task) -> Option<f64> {
+        let estimate = self.port.estimate(id);
+        Some(self.links[id].unsent_bytes(task) as f64 / estimate.bytes_per_s? + estimate.rtt.as_secs_f64())
+    }
+
+    /// Whether idle slots behind better links can have all the `spare` tasks before this link delivers one.
+    fn is_too_slow(&self, id: LinkId, kind: usize, task: &Task, spare: usize) -> bool {
+        if self.links[id].needs_no_transfer(task) {
+            return false;
+        }
+        let Some(here) = self.delivery_s(id, task) else { return false };
+        let sooner = self.ranked.iter().take_while(|&&better| better != id).filter_map(|&better| {
+            let credit = Some(&self.links[better].credit[kind]).filter(|credit| credit.is_open())?;
+            let there = self.delivery_s(better, task).filter(|&there| there < here * (1.0 - SAVING_MIN))?;
+            Some((credit.idle().max(0) as f64).min((here / there).floor()))
+        });
+        sooner.sum::<f64>() >= spare as f64
     }
 
     /// Idle slots among the children that have asked for a task.

@@ -5,7 +5,7 @@ use super::{Action, Machine};
 use crate::*;
 
 /// A half-sent task is moved only if that saves at least this share of its remaining transfer time.
-const SAVING_MIN: f64 = 0.3;
+pub const SAVING_MIN: f64 = 0.3;
 
 impl Machine {
     pub(super) fn steal(&mut self) {
@@ -16,7 +16,8 @@ impl Machine {
             }
             let room = self.own_room(kind).min(u32::MAX.into()) as i64;
             let unmet = room + self.idle_below(kind) - state.buffer.len() as i64;
-            if unmet > 0 && !self.steal_surplus(kind, unmet) {
+            // While a task is at hand, idle slots wait for the port and not for one more.
+            if unmet > 0 && !self.steal_surplus(kind, unmet) && self.kinds[kind].buffer.is_empty() {
                 self.steal_slow_transfer(kind, room > 0);
             }
         }
@@ -56,12 +57,6 @@ impl Machine {
     }
 
     fn steal_slow_transfer(&mut self, kind: usize, is_idle_here: bool) {
-        let seconds = |id: LinkId, task: &Task| {
-            let estimate = self.port.estimate(id);
-            Some(
-                self.links[id].unsent_bytes(task) as f64 / estimate.bytes_per_s? + estimate.rtt.as_secs_f64(),
-            )
-        };
         let is_idle = |id: &&LinkId| {
             let credit = &self.links[**id].credit[kind];
             credit.is_open() && credit.idle() > 0
@@ -72,8 +67,8 @@ impl Machine {
             return;
         };
         let is_worth_moving = |from: LinkId, task: &Task| {
-            let elsewhere = if is_idle_here { Some(0.0) } else { seconds(self.ranked[rank], task) };
-            matches!((elsewhere, seconds(from, task)), (Some(new), Some(old)) if new < old * (1.0 - SAVING_MIN))
+            let elsewhere = if is_idle_here { Some(0.0) } else { self.delivery_s(self.ranked[rank], task) };
+            matches!((elsewhere, self.delivery_s(from, task)), (Some(new), Some(old)) if new < old * (1.0 - SAVING_MIN))
         };
         // Only from worse links, so that a task cannot go back and forth.
         let worse = &self.ranked[if is_idle_here { 0 } else { rank + 1 }..];
