@@ -3,34 +3,13 @@
 use super::{CHUNK_S, Direction, Lane, Port};
 use crate::{LinkId, Order, Ports, Time};
 
-/// A rate that nothing has borne out for this long is measured again.
-const STALE_S: f64 = 3.0;
-const PROBE_SHARE: f64 = 0.015;
-const PROBE_S_MAX: f64 = 0.1;
-/// Unused time for probes is saved up over this long.
-const PROBE_SAVINGS_S: f64 = 20.0;
 /// Lanes are opened until their rates add up to this many times the best total seen. More than 1 keeps slow
 /// links busy beside fast ones, and finds a higher total; much more would only make every transfer late.
 const OVERBOOKING: f64 = 2.0;
 const LANES_OPEN_MAX: usize = 64;
 
-/// Gives one lane the port to itself, to measure it.
-#[derive(Debug)]
-pub(super) struct Probe {
-    lane: Option<Lane>,
-    since: f64,
-    /// The time up to which past probes have used their share of the port.
-    spent_to: f64,
-}
-
-impl Default for Probe {
-    fn default() -> Self {
-        Probe { lane: None, since: 0.0, spent_to: f64::MIN }
-    }
-}
-
 /// Results go before inputs, or a child would fill up with them.
-fn lanes_of(link: LinkId) -> [Lane; 2] {
+pub(super) fn lanes_of(link: LinkId) -> [Lane; 2] {
     [Direction::Up, Direction::Down].map(|direction| Lane { link, direction })
 }
 
@@ -77,7 +56,7 @@ impl Port {
     }
 
     /// The lanes that hold the port and may not be interrupted.
-    fn holders(&self) -> impl Iterator<Item = Lane> {
+    pub(super) fn holders(&self) -> impl Iterator<Item = Lane> {
         let holds = self.tuning.no_interrupt || self.tuning.order == Order::Fifo;
         self.spare.iter().copied().filter(move |&lane| holds && self.is_mid_transfer(lane))
     }
@@ -139,44 +118,5 @@ impl Port {
         let ahead =
             others.filter(|&&other| self.tuning.order != Order::Bandwidth || cost(other) <= cost(lane));
         now + ahead.filter_map(|&other| Some(self.pipe(other)?.backlog(now))).sum::<f64>() - CHUNK_S
-    }
-
-    fn review_probe(&mut self, time: Time) {
-        let now = time.as_secs_f64();
-        if let Some(lane) = self.probe.lane {
-            let since = self.probe.since;
-            let until =
-                self.pipe(lane).filter(|pipe| pipe.checked.is_none_or(|at| at <= since)).map(|pipe| {
-                    let last = if pipe.wanted { f64::MAX } else { pipe.clears_at().unwrap_or(now) };
-                    last.min(since + PROBE_S_MAX)
-                });
-            match until.filter(|&until| until > now) {
-                Some(until) => return self.wake_at(time, until),
-                None => {
-                    self.probe.lane = None;
-                    self.probe.spent_to =
-                        self.probe.spent_to.max(since - PROBE_SAVINGS_S) + (now - since) / PROBE_SHARE;
-                }
-            }
-        }
-        if now < self.probe.spent_to
-            || self.wanted_count + self.flying.len() < 2
-            || self.holders().count() > 0
-        {
-            return;
-        }
-        let lanes = self.ranked.iter().flat_map(|&link| lanes_of(link));
-        let stalest = lanes
-            .filter_map(|lane| {
-                Some((lane, self.pipe(lane).filter(|pipe| pipe.wanted && !pipe.is_stalled(now))?))
-            })
-            .map(|(lane, pipe)| (lane, pipe.checked.unwrap_or(f64::MIN)))
-            .filter(|&(_, checked)| checked < now - STALE_S)
-            .min_by(|a, b| a.1.total_cmp(&b.1));
-        if let Some((lane, _)) = stalest {
-            self.probe.lane = Some(lane);
-            self.probe.since = now;
-            self.wake_at(time, now + PROBE_S_MAX);
-        }
     }
 }

@@ -10,6 +10,8 @@ const BLEND: f64 = 0.2;
 struct Pool {
     bytes: f64,
     seconds: f64,
+    /// Its even share of those seconds.
+    own_seconds: f64,
 }
 
 impl Pool {
@@ -37,41 +39,47 @@ impl Gauge {
         self.settled.or_else(early)
     }
 
-    pub fn is_sure(&self) -> bool {
-        self.trusted && self.odd_count == 0
+    pub fn is_trusted(&self) -> bool {
+        self.trusted
     }
 
     pub fn set(&mut self, rate: f64) {
         *self = Gauge { settled: Some(rate), trusted: true, ..Gauge::default() };
     }
 
-    /// Pools a sample into batches of `batch_s`. Returns whether a batch has just borne the rate out.
-    pub fn add(&mut self, bytes: u64, seconds: f64, alone: bool, batch_s: f64) -> bool {
+    /// Whether the last batch disagreed with a rate that had been borne out.
+    pub fn suspects_change(&self) -> bool {
+        self.odd_count > 0
+    }
+
+    /// Pools a sample into batches of `batch_s`. `crowd` is the most lanes that were in the port with it, itself
+    /// included. Returns whether a batch has just borne the rate out.
+    pub fn add(&mut self, bytes: u64, seconds: f64, crowd: u32, batch_s: f64) -> bool {
+        let alone = crowd <= 1;
         let pool = if alone { &mut self.alone } else { &mut self.in_company };
         pool.bytes += bytes as f64;
         pool.seconds += seconds;
-        if pool.seconds < batch_s {
+        pool.own_seconds += seconds / f64::from(crowd.max(1));
+        if pool.own_seconds < batch_s {
             return false;
         }
-        let Some(sample) = std::mem::take(pool).rate() else { return false };
+        let pool = std::mem::take(pool);
+        // In company, the lane had anything from its even share of the time to all of it.
+        let (least, most) = (pool.bytes.max(1.0) / pool.seconds, pool.bytes.max(1.0) / pool.own_seconds);
         let Some(rate) = self.settled else {
-            self.settled = Some(if alone { sample } else { sample.max(self.alone.rate().unwrap_or(0.0)) });
+            self.settled = Some(if alone { least } else { least.max(self.alone.rate().unwrap_or(0.0)) });
             return false;
         };
-        if (rate / CLEAR_FACTOR..=rate * CLEAR_FACTOR).contains(&sample) {
-            // Company can only have slowed a lane down.
-            if alone || sample > rate {
-                self.settled = Some(rate + (sample - rate) * BLEND);
-            }
-            if alone || self.odd_count == 0 {
-                self.odd_count = 0;
-                self.trusted |= alone;
-                return self.trusted;
-            }
-        } else if alone || sample > rate {
-            self.add_odd(sample, alone);
+        let nearest = rate.clamp(least, most.max(least));
+        if !(rate / CLEAR_FACTOR..=rate * CLEAR_FACTOR).contains(&nearest) {
+            self.add_odd(nearest, alone);
+            return false;
         }
-        false
+        self.settled = Some(rate + (nearest - rate) * BLEND);
+        if alone {
+            (self.odd_count, self.trusted) = (0, true);
+        }
+        alone
     }
 
     fn add_odd(&mut self, sample: f64, alone: bool) {
@@ -93,23 +101,24 @@ impl Gauge {
 mod tests {
     use super::*;
 
-    fn after(batches: &[(u64, bool)]) -> Option<f64> {
+    fn after(batches: &[(u64, u32)]) -> Option<f64> {
         let mut gauge = Gauge::default();
-        for &(bytes, alone) in batches {
-            gauge.add(bytes, 1.0, alone, 1.0);
+        for &(bytes, crowd) in batches {
+            gauge.add(bytes, 1.0, crowd, 0.1);
         }
         gauge.rate()
     }
 
     #[test]
     fn a_burst_or_a_stall_is_ignored_and_a_lasting_change_is_not() {
-        let alone = |rates: &[u64]| after(&rates.iter().map(|&rate| (rate, true)).collect::<Vec<_>>());
+        let alone = |rates: &[u64]| after(&rates.iter().map(|&rate| (rate, 1)).collect::<Vec<_>>());
         assert_eq!(alone(&[700, 100, 100, 700, 100, 5, 100]), Some(100.0));
         assert_eq!(alone(&[100, 100, 10, 11, 12]), Some(11.0));
     }
 
     #[test]
-    fn company_never_lowers_the_rate() {
-        assert_eq!(after(&[(100, true), (100, true), (50, false), (50, false), (50, false)]), Some(100.0));
+    fn company_lowers_the_rate_only_by_what_sharing_cannot_explain() {
+        assert_eq!(after(&[(100, 1), (100, 1), (50, 2), (50, 2), (50, 2)]), Some(100.0));
+        assert_eq!(after(&[(100, 1), (100, 1), (5, 2), (5, 2), (5, 2)]), Some(10.0));
     }
 }

@@ -7,12 +7,13 @@
 mod choice;
 mod gauge;
 mod pipe;
+mod probe;
 mod sharing;
 
 use crate::{LinkId, Order, Time, Tuning};
-use choice::Probe;
 use pipe::Pipe;
 pub use pipe::{CHUNK_BYTES_MAX, CHUNK_S};
+use probe::Probe;
 use sharing::Sharing;
 use std::time::Duration;
 
@@ -194,6 +195,9 @@ impl Port {
     pub fn allowance(&mut self, now: Time, lane: Lane) -> u64 {
         self.chunked = true;
         let share = self.fair_share(lane.direction);
+        let is_first = self.probe.lane == Some(lane)
+            || !self.sharing.is_open() && self.ranked.first() == Some(&lane.link);
+        self.pipe_mut(lane).into_iter().for_each(|pipe| pipe.is_first = is_first);
         let Some(pipe) = self.pipe(lane).filter(|pipe| !pipe.is_full(share)) else { return 0 };
         let bytes = pipe.chunk_bytes(share) as u64;
         let start = pipe.next_send().max(self.clear_for(now.as_secs_f64(), lane));
@@ -214,19 +218,17 @@ impl Port {
             return;
         }
         self.sharing.advance(now, self.lanes_moving(now));
-        let mut alone = true;
-        for at in 0..self.flying.len() {
-            let other = self.flying[at];
-            if let Some(pipe) = self.pipe_mut(other).filter(|pipe| other != lane && pipe.is_in_port(now)) {
-                pipe.disturb(now);
-                alone = false;
-            }
+        let is_company =
+            |&&other: &&Lane| other != lane && self.pipe(other).is_some_and(|pipe| pipe.is_in_port(now));
+        let crowd = 1 + self.flying.iter().filter(is_company).count() as u32;
+        for at in 0..if crowd > 1 { self.flying.len() } else { 0 } {
+            self.pipe_mut(self.flying[at]).into_iter().for_each(|pipe| pipe.disturb(now, crowd));
         }
         let turns = (self.favoured_count + 1) as f64;
         let Some(link) = self.link_mut(lane.link) else { return };
         let pipe = &mut link.pipes[lane.direction as usize];
         let was_empty = pipe.is_empty();
-        pipe.send(now, bytes, alone);
+        pipe.send(now, bytes, crowd);
         link.turn = link.turn.clamp(now - 10.0 * CHUNK_S, now) + turns * bytes as f64 / pipe.rate();
         if was_empty {
             self.flying.push(lane);
@@ -243,7 +245,8 @@ impl Port {
         self.sharing.advance(now, moving);
         let Some(pipe) = self.pipe_mut(lane) else { return };
         let Some(bytes) = pipe.confirm(now, arrived) else { return };
-        let (rate, sure, latency) = (pipe.rate(), pipe.gauge.is_sure(), pipe.latency());
+        let (rate, sure, latency) =
+            (pipe.rate(), pipe.gauge.is_trusted() && !pipe.gauge.suspects_change(), pipe.latency());
         if pipe.is_empty() {
             self.flying.retain(|&other| other != lane);
         }

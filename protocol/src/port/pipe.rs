@@ -13,12 +13,16 @@ const CHUNK_BYTES_MIN: f64 = 1100.0;
 /// The largest chunk that [`super::Port::allowance`] grants.
 pub const CHUNK_BYTES_MAX: u64 = 256 << 10;
 const CHUNKS_QUEUED: f64 = 2.0;
+const FIRST_QUEUE_S: f64 = 0.012;
 const FLIGHT_CHUNKS_MAX: usize = 1024;
 const FLIGHT_BYTES_MAX: f64 = 64e6;
 const UNMEASURED_BYTES_PER_S: f64 = 1e6;
 /// Sending a little faster than the measured rate is how a higher one is found.
 const PACING_GAIN: f64 = 1.25;
 const WINDOW_GAIN: f64 = 1.5;
+const JITTER_S_MAX: f64 = 0.025;
+/// Two hosts' clocks part by less than this share.
+const CLOCK_DRIFT: f64 = 1e-3;
 const BATCH_S: f64 = 0.02;
 /// A chunk this late no longer holds the port: the child may be frozen.
 const STALL_S: f64 = 0.1;
@@ -33,21 +37,31 @@ struct Chunk {
     due: f64,
     /// Nothing was queued before it, so its delay is latency.
     leads: bool,
-    alone: bool,
+    /// The most lanes in the port with it, its own included.
+    crowd: u32,
 }
 
 #[derive(Debug, Default)]
 pub(super) struct Pipe {
     pub wanted: bool,
     pub mid_transfer: bool,
+    /// Nothing will interrupt it soon, so it can queue enough to ride out a busy host.
+    pub is_first: bool,
     /// The start and the expected end of what was sent since the last break.
     pub stint: Option<(f64, f64)>,
     pub gauge: Gauge,
     /// When the gauge was last borne out.
     pub checked: Option<f64>,
+    /// How often it has been probed, and when last.
+    pub probes: u32,
+    pub probed: f64,
     pub least_rtt: f64,
     /// What a confirmation usually takes beyond the least round trip: busy hosts, radio links.
     jitter: f64,
+    /// The least of our clock at a confirmation less the receiver's at the arrival, and the mean excess. This
+    /// shows jitter even while other lanes share the port.
+    least_return: Option<f64>,
+    return_jitter: f64,
     flight: VecDeque<Chunk>,
     flight_bytes: u64,
     confirmed_bytes: u64,
@@ -60,7 +74,11 @@ impl Pipe {
     }
 
     pub fn latency(&self) -> f64 {
-        self.least_rtt + self.jitter
+        self.least_rtt + self.jitter.max(3.0 * self.return_jitter)
+    }
+
+    fn is_far(&self) -> bool {
+        self.least_rtt > FAR_S
     }
 
     pub fn is_empty(&self) -> bool {
@@ -80,7 +98,7 @@ impl Pipe {
 
     pub fn is_full(&self, share: f64) -> bool {
         let queued = (self.pace(share) * CHUNK_S).max(CHUNK_BYTES_MIN) * CHUNKS_QUEUED;
-        let window = self.pace(share) * self.latency() * WINDOW_GAIN + queued;
+        let window = self.pace(share) * (self.latency() * WINDOW_GAIN + self.reserve_s()) + queued;
         self.flight.len() >= FLIGHT_CHUNKS_MAX
             || self.flight_bytes as f64 + CHUNK_BYTES_MIN / 2.0 > window.min(FLIGHT_BYTES_MAX)
     }
@@ -88,7 +106,11 @@ impl Pipe {
     /// When the next chunk may follow, if the window has room.
     pub fn next_send(&self) -> f64 {
         let lead = CHUNKS_QUEUED * CHUNK_S.max(CHUNK_BYTES_MIN / self.rate());
-        self.flight.back().map_or(0.0, |last| last.due - lead)
+        self.flight.back().map_or(0.0, |last| last.due - lead - self.reserve_s())
+    }
+
+    fn reserve_s(&self) -> f64 {
+        if self.is_first && self.confirmed_bytes > 0 { FIRST_QUEUE_S } else { 0.0 }
     }
 
     pub fn stalls_at(&self) -> Option<f64> {
@@ -101,7 +123,7 @@ impl Pipe {
 
     /// Whether it only waits for confirmations, so that the port is free for another lane.
     pub fn is_waiting(&self, now: f64) -> bool {
-        self.is_stalled(now) || (self.latency() > FAR_S && self.is_full(f64::INFINITY))
+        self.is_stalled(now) || (self.is_far() && self.is_full(f64::INFINITY))
     }
 
     fn is_overdue(&self, now: f64) -> bool {
@@ -112,9 +134,7 @@ impl Pipe {
     pub fn backlog(&self, now: f64) -> f64 {
         match self.flight.back() {
             Some(_) if self.is_stalled(now) => 0.0,
-            Some(_) if self.is_overdue(now) && self.latency() <= FAR_S => {
-                self.flight_bytes as f64 / self.rate()
-            }
+            Some(_) if self.is_overdue(now) && !self.is_far() => self.flight_bytes as f64 / self.rate(),
             Some(last) => (last.due - now).max(0.0),
             None => 0.0,
         }
@@ -126,30 +146,30 @@ impl Pipe {
     }
 
     pub fn clears_at(&self) -> Option<f64> {
-        match self.latency() > FAR_S {
+        match self.is_far() {
             true => self.flight.back().map(|last| last.due + CHUNK_S),
             false => self.stalls_at(),
         }
     }
 
     /// Another lane has entered the port.
-    pub fn disturb(&mut self, now: f64) {
-        let gone = if self.latency() > FAR_S { now - CHUNK_S } else { f64::MIN };
+    pub fn disturb(&mut self, now: f64, crowd: u32) {
+        let gone = if self.is_far() { now - CHUNK_S } else { f64::MIN };
         self.flight
             .iter_mut()
             .rev()
             .take_while(|chunk| chunk.due > gone)
-            .for_each(|chunk| chunk.alone = false);
+            .for_each(|chunk| chunk.crowd = chunk.crowd.max(crowd));
     }
 
     fn expected_s(&self, bytes: u64) -> f64 {
         bytes as f64 / (self.rate() * PACING_GAIN)
     }
 
-    pub fn send(&mut self, now: f64, bytes: u64, alone: bool) {
+    pub fn send(&mut self, now: f64, bytes: u64, crowd: u32) {
         let start = self.flight.back().map_or(now, |last| last.due.max(now));
         let due = start + self.expected_s(bytes);
-        self.flight.push_back(Chunk { bytes, sent: now, due, leads: self.flight.is_empty(), alone });
+        self.flight.push_back(Chunk { bytes, sent: now, due, leads: self.flight.is_empty(), crowd });
         self.flight_bytes += bytes;
         self.stint = Some((self.stint.map_or(start, |(from, _)| from), due));
     }
@@ -164,15 +184,19 @@ impl Pipe {
         // The link worked on it since it was sent or since the one before arrived, whichever is later.
         let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
         let took = gap.min(round_trip - self.least_rtt).max(chunk.bytes as f64 * 1e-10);
-        if self.gauge.add(chunk.bytes, took, chunk.alone, BATCH_S.max(self.least_rtt)) {
+        if self.gauge.add(chunk.bytes, took, chunk.crowd, BATCH_S.max(self.least_rtt)) {
             self.checked = Some(now);
         }
+        let back = now - arrived.as_secs_f64();
+        let least = self.least_return.map_or(back, |least| back.min(least + gap * CLOCK_DRIFT));
+        self.least_return = Some(least);
+        self.return_jitter += ((back - least).min(JITTER_S_MAX) - self.return_jitter) * 0.05;
         if chunk.leads {
             let extra = round_trip - self.least_rtt - chunk.bytes as f64 / self.rate();
-            let extra = extra.clamp(0.0, STALL_S);
+            let extra = extra.clamp(0.0, 2.0 * JITTER_S_MAX);
             // In company the delay may be the other lanes' doing.
-            if chunk.alone || extra < self.jitter || self.checked.is_none() {
-                self.jitter += (extra - self.jitter) * 0.2;
+            if chunk.crowd == 1 {
+                self.jitter += (extra - self.jitter) * if extra > self.jitter { 0.3 } else { 0.05 };
             }
         }
         let seconds_per_byte = self.expected_s(1);
