@@ -1,1 +1,142 @@
-fn main() {}
+//! The `sapwood` binary: arguments and presentation.
+
+mod commands;
+mod exit;
+mod follow;
+mod logging;
+mod output;
+mod pool;
+mod signals;
+mod watch;
+
+use clap::{Parser, Subcommand};
+use commands::*;
+use exit::Exit;
+use sapwood_sim_harness::{HarnessCommand, TreeSimCommand};
+use sapwood_studies::{batch, dag, mapping, utility};
+use std::process::ExitCode;
+
+/// A task farm for machines that are unequal, far apart and share no filesystem
+#[derive(Parser)]
+#[command(name = "sapwood", version, max_term_width = 110)]
+#[command(
+    after_help = "Example:\n  sapwood run --each-file '*.txt' --output '{}.gz' --out packed -- gzip -k {}"
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Print one JSON document on stdout
+    #[arg(long, global = true, help_heading = "Output")]
+    json: bool,
+    #[command(flatten)]
+    logging: logging::LogArgs,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Run(Box<run::Args>),
+    Root(Box<root::Args>),
+    Node(Box<node::Args>),
+    Submit(Box<submit::Args>),
+    #[command(flatten)]
+    Jobs(jobs::Command),
+    Tasks(tasks::Args),
+    Log(log::Args),
+    Fetch(fetch::Args),
+    Tree(tree::Args),
+    #[command(flatten)]
+    Watch(watch::Command),
+    #[command(flatten)]
+    Access(access::Command),
+    #[command(flatten)]
+    Workflow(workflow::Command),
+    #[command(flatten)]
+    History(history::Command),
+    #[command(flatten)]
+    Learned(learned::Command),
+    #[command(flatten)]
+    Harness(HarnessCommand),
+    /// Simulate a tree, a workflow, a cluster log or a mapping
+    #[command(subcommand, after_help = "Example:\n  sapwood sim tree topologies/campus.toml --tasks 2000")]
+    Sim(SimCommand),
+    #[command(flatten)]
+    Manual(manual::Command),
+}
+
+#[derive(Subcommand)]
+enum SimCommand {
+    #[command(flatten)]
+    Tree(TreeSimCommand),
+    #[command(flatten)]
+    Dag(dag::DagCommand),
+    #[command(flatten)]
+    Batch(batch::BatchCommand),
+    #[command(flatten)]
+    Map(mapping::MapCommand),
+    #[command(flatten)]
+    Utility(utility::UtilityCommand),
+}
+
+impl SimCommand {
+    fn run(self, json: bool) -> anyhow::Result<()> {
+        match self {
+            SimCommand::Tree(command) => command.run(json),
+            SimCommand::Dag(command) => command.run(json),
+            SimCommand::Batch(command) => command.run(json),
+            SimCommand::Map(command) => command.run(json),
+            SimCommand::Utility(command) => command.run(json),
+        }
+    }
+}
+
+impl Command {
+    /// Whether it writes to pipes of processes that it has started, and so must outlive a broken one.
+    fn starts_processes(&self) -> bool {
+        match self {
+            Command::Run(_) | Command::Root(_) | Command::Node(_) => true,
+            Command::Harness(command) => !matches!(command, HarnessCommand::Bound { .. }),
+            _ => false,
+        }
+    }
+
+    fn run(self, json: bool) -> anyhow::Result<Exit> {
+        match self {
+            Command::Run(args) => run::run(*args, json),
+            Command::Root(args) => root::run(*args, json),
+            Command::Node(args) => node::run(*args, json),
+            Command::Submit(args) => submit::run(*args, json),
+            Command::Jobs(command) => command.run(json),
+            Command::Tasks(args) => tasks::run(args, json),
+            Command::Log(args) => log::run(args, json),
+            Command::Fetch(args) => fetch::run(args, json),
+            Command::Tree(args) => tree::run(args, json),
+            Command::Watch(command) => command.run(json),
+            Command::Access(command) => command.run(json),
+            Command::Workflow(command) => command.run(json),
+            Command::History(command) => command.run(json),
+            Command::Learned(command) => command.run(json),
+            Command::Manual(command) => command.run(json),
+            Command::Harness(command) => command.run(json).map(|()| Exit::Success),
+            Command::Sim(command) => command.run(json).map(|()| Exit::Success),
+        }
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    cli.logging.install(matches!(cli.command, Command::Root(_) | Command::Node(_)));
+    if !cli.command.starts_processes() {
+        signals::end_on_broken_pipe();
+    }
+    ExitCode::from(cli.command.run(cli.json).unwrap_or_else(|error| exit::report(&error)) as u8)
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    #[test]
+    fn the_arguments_are_consistent() {
+        super::Cli::command().debug_assert();
+    }
+}

@@ -36,7 +36,7 @@ pub enum Supply {
 pub struct Priority {
     /// Higher goes first.
     pub level: i64,
-    /// The slot time that its job had used when it was handed out. Lower goes first.
+    /// The slot time that its job had used when it was handed out. Between kinds, lower goes first.
     pub turn: u64,
 }
 

@@ -74,7 +74,7 @@ pub enum Down {
     Recall(AttemptId),
     /// Hand it back, or stop it and report.
     Stop(AttemptId),
-    /// It is committed or unwanted: stop it if need be, and say no more of it.
+    /// Its result is committed or unwanted: say no more of it.
     Release(AttemptId),
     /// This blob arrived damaged: check your copy.
     Verify(Blob),

@@ -66,7 +66,13 @@ impl Machine {
 
     pub(super) fn recall(&mut self, id: AttemptId, even_if_started: bool) {
         let Some(held) = self.attempts.get_mut(&id) else {
-            return self.hand_back_where(|task| task.id == id);
+            let taken = self.take_buffered(|task| task.id == id);
+            taken.iter().for_each(|task| self.hand_back(task));
+            // The parent may know of it only from a stale report, and would otherwise wait for ever.
+            if taken.is_empty() && even_if_started {
+                self.tell_parent(Up::Returned(id));
+            }
+            return;
         };
         match &mut held.state {
             State::Sent { task, recalled } => {
@@ -140,6 +146,7 @@ impl Machine {
                 self.leave_state(sent_on, &sent);
             }
             Some(Held { state: State::Running { .. }, .. }) => return,
+            Some(held @ Held { state: State::Done(_), .. }) => return held.paths.add(link),
             // Passed on although it is known, as an order to stop may have gone down the old path.
             Some(held) => held.paths.add(link),
         }

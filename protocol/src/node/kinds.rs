@@ -34,9 +34,10 @@ impl KindState {
     }
 }
 
-/// Keeps a queue in order of priority, and of arrival among equals.
+/// Keeps a queue in order of priority, and among equals in the order that the root chose.
 pub fn enqueue(queue: &mut VecDeque<Arc<Task>>, task: Arc<Task>) {
-    let at = queue.partition_point(|queued| queued.priority.key() <= task.priority.key());
+    let order = |task: &Task| (std::cmp::Reverse(task.priority.level), task.id.serial);
+    let at = queue.partition_point(|queued| order(queued) <= order(&task));
     queue.insert(at, task);
 }
 

@@ -1,0 +1,177 @@
+//! Files to and from the root, many small ones to a request and large ones in pieces.
+
+use super::{Client, ClientError, ask};
+use crate::api::{PAGE_MAX, Reply, Request, TRANSFER_MAX};
+use crate::record::Submission;
+use rustc_hash::{FxHashMap, FxHashSet};
+use sapwood_plan::{LocalFile, Plan};
+use sapwood_protocol::*;
+use serde_bytes::ByteBuf;
+use std::collections::VecDeque;
+use std::fs::File;
+use std::io::{self, Write};
+use std::os::unix::fs::FileExt;
+use std::sync::Arc;
+
+/// A root that restarts drops what no job refers to yet, so an upload may have to be made good.
+const UPLOAD_ROUNDS: usize = 20;
+
+enum Source<'a> {
+    File(&'a LocalFile),
+    Bytes(&'a [u8]),
+}
+
+impl Source<'_> {
+    fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>, ClientError> {
+        match self {
+            Source::Bytes(bytes) => Ok(bytes[offset as usize..(offset + length) as usize].to_vec()),
+            Source::File(file) => {
+                let mut bytes = vec![0; length as usize];
+                let read = File::open(&file.path).and_then(|open| open.read_exact_at(&mut bytes, offset));
+                let failed = |cause| {
+                    ClientError::Invalid(format!("cannot read the input {}: {cause}", file.path.display()))
+                };
+                read.map(|()| bytes).map_err(failed)
+            }
+        }
+    }
+}
+
+impl Client {
+    /// Returns once the root holds the job and every input. `advance` is told of bytes hashed, and again when sent.
+    pub fn submit(
+        &self,
+        plan: Arc<Plan>,
+        files: &[LocalFile],
+        advance: &dyn Fn(u64),
+    ) -> Result<JobId, ClientError> {
+        let hash = |file: &LocalFile| file.hash().inspect(|blob| advance(blob.size));
+        let blobs: Vec<Blob> = files
+            .iter()
+            .map(hash)
+            .collect::<Result<_, _>>()
+            .map_err(|error| ClientError::Invalid(error.to_string()))?;
+        let described = codec::encode(&Submission { plan, files: blobs.clone() });
+        let submission =
+            Blob { id: BlobId(*blake3::hash(&described).as_bytes()), size: described.len() as u64 };
+        let mut seen = FxHashSet::default();
+        let inputs =
+            blobs.into_iter().zip(files.iter().map(Source::File)).filter(|(blob, _)| seen.insert(*blob));
+        let sources: Vec<(Blob, Source)> = inputs.chain([(submission, Source::Bytes(&described))]).collect();
+        let token = rand::random();
+        for _ in 0..UPLOAD_ROUNDS {
+            sources.chunks(PAGE_MAX as usize).try_for_each(|page| self.upload(page, advance))?;
+            if let Reply::Job(job) = self.call(Request::Submit { submission, token })? {
+                return Ok(job);
+            }
+        }
+        Err(ClientError::Unable("the root keeps losing the job's files".into()))
+    }
+
+    fn upload(&self, sources: &[(Blob, Source)], advance: &dyn Fn(u64)) -> Result<(), ClientError> {
+        let held = ask!(self, Request::Held(sources.iter().map(|(blob, _)| *blob).collect()), Reply::Held(held) => held)?;
+        let (mut pieces, mut room) = (Vec::new(), TRANSFER_MAX);
+        for ((blob, source), mut offset) in sources.iter().zip(held) {
+            advance(offset.min(blob.size));
+            while offset < blob.size {
+                let length = room.min(blob.size - offset);
+                pieces.push((*blob, offset, ByteBuf::from(source.read(offset, length)?)));
+                (offset, room) = (offset + length, room - length);
+                advance(length);
+                if room == 0 {
+                    if let Reply::Missing = self.call(Request::Write(std::mem::take(&mut pieces)))? {
+                        return Ok(());
+                    }
+                    room = TRANSFER_MAX;
+                }
+            }
+        }
+        if !pieces.is_empty() {
+            self.call(Request::Write(pieces))?;
+        }
+        Ok(())
+    }
+}
+
+/// Reads blobs from the root, checking each against its hash.
+pub struct Downloads<'a> {
+    client: &'a Client,
+    /// Small blobs that will be wanted, in that order.
+    expected: VecDeque<Blob>,
+    fetched: FxHashMap<Blob, ByteBuf>,
+}
+
+impl<'a> Downloads<'a> {
+    pub fn new(client: &'a Client) -> Downloads<'a> {
+        Downloads { client, expected: VecDeque::new(), fetched: FxHashMap::default() }
+    }
+
+    /// Lets small blobs share a round trip with the ones after them.
+    pub fn expect(&mut self, blobs: impl Iterator<Item = Blob>) {
+        self.expected = blobs.filter(|blob| blob.size <= TRANSFER_MAX / 4).collect();
+    }
+
+    fn read(&self, pieces: Vec<(Blob, u64, u32)>) -> io::Result<Vec<ByteBuf>> {
+        let read = || ask!(self.client, Request::Read(pieces), Reply::Bytes(bytes) => bytes);
+        read().map_err(io::Error::other::<ClientError>)
+    }
+
+    fn fetch_ahead(&mut self, wanted: Blob) {
+        let Some(at) = self.expected.iter().position(|&blob| blob == wanted) else { return };
+        self.expected.drain(..at);
+        let (mut blobs, mut bytes) = (Vec::new(), 0);
+        while blobs.len() < PAGE_MAX as usize
+            && let Some(blob) = self.expected.pop_front_if(|blob| bytes + blob.size <= TRANSFER_MAX)
+        {
+            bytes += blob.size;
+            blobs.push(blob);
+        }
+        // If one cannot be read, each is asked for by itself, and only that one fails.
+        let read = self.read(blobs.iter().map(|&blob| (blob, 0, blob.size as u32)).collect());
+        self.fetched = blobs.into_iter().zip(read.unwrap_or_default()).collect();
+    }
+
+    pub fn write_blob(&mut self, blob: Blob, out: &mut dyn Write) -> io::Result<()> {
+        if !self.fetched.contains_key(&blob) {
+            self.fetch_ahead(blob);
+        }
+        let mut hasher = blake3::Hasher::new();
+        while hasher.count() < blob.size {
+            let length = TRANSFER_MAX.min(blob.size - hasher.count()) as u32;
+            let piece = match self.fetched.get(&blob).filter(|_| hasher.count() == 0) {
+                Some(whole) => whole,
+                None => &self.read(vec![(blob, hasher.count(), length)])?.pop().unwrap_or_default(),
+            };
+            if piece.is_empty() {
+                break;
+            }
+            hasher.update(piece);
+            out.write_all(piece)?;
+        }
+        if *hasher.finalize().as_bytes() == blob.id.0 {
+            Ok(())
+        } else {
+            Err(io::Error::other(format!("the root's copy, file {}, is damaged", blob.id)))
+        }
+    }
+
+    pub fn write(&mut self, content: &Content, out: &mut dyn Write) -> io::Result<()> {
+        match content {
+            Content::Inline(bytes) => out.write_all(bytes),
+            Content::Blob(blob) => self.write_blob(*blob, out),
+        }
+    }
+
+    /// The last `most` bytes, unchecked.
+    pub fn tail(&self, content: &Content, most: u32) -> io::Result<Vec<u8>> {
+        let from = content.size().saturating_sub(most.into());
+        match content {
+            Content::Inline(bytes) => Ok(bytes[from as usize..].to_vec()),
+            Content::Blob(blob) => Ok(self
+                .read(vec![(*blob, from, (blob.size - from) as u32)])?
+                .pop()
+                .unwrap_or_default()
+                .into_vec()),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! Taking jobs in, and bringing them back from the journal.
+
+use super::{Answered, Service, invalid, no_job, unable};
+use crate::api::{JobView, Reply};
+use crate::journal::Reader;
+use crate::record::{JobRecord, Submission};
+use crate::scheduler::NewJob;
+use sapwood_node::store::Store;
+use sapwood_plan::Plan;
+use sapwood_protocol::*;
+use std::sync::{Arc, PoisonError};
+
+fn read_submission(store: &Store, blob: Blob) -> Result<Submission, String> {
+    if blob.size > codec::RECORD_MAX as u64 {
+        return Err(format!("the job's description is over the limit of {} bytes", codec::RECORD_MAX));
+    }
+    let bytes = store.read(blob, 0, blob.size as usize).map_err(|error| error.to_string())?;
+    if *blake3::hash(&bytes).as_bytes() != blob.id.0 {
+        return Err(format!("the job's description, file {}, is damaged", blob.id));
+    }
+    let submission: Submission = codec::decode_record(&bytes).map_err(|error| error.to_string())?;
+    submission.plan.validate()?;
+    let sizes = (0..submission.plan.file_count()).map(|file| submission.plan.file_size(file));
+    if !sizes.eq(submission.files.iter().map(|file| file.size)) {
+        return Err("the job's files are not those that it lists".to_owned());
+    }
+    Ok(submission)
+}
+
+pub fn load_job(store: &Store, reader: &Reader, record: JobRecord) -> Result<NewJob, String> {
+    let blob = record.submission.ok_or("it belongs to `run`; use `run --resume`")?;
+    let Submission { plan, files } = read_submission(store, blob)?;
+    let has_children = |task| !plan.children(task).is_empty();
+    let (done, results) = reader.history(record.id, has_children).map_err(|error| error.to_string())?;
+    Ok(NewJob { record, plan, files, done, results })
+}
+
+impl Service {
+    pub(super) async fn record(&self, job: JobId) -> Answered<JobRecord> {
+        self.with(move |actor| actor.scheduler.core.record(job).cloned()).await?.ok_or_else(|| no_job(job))
+    }
+
+    pub(super) async fn status(&self, job: JobId) -> Answered<JobView> {
+        self.with(move |actor| actor.scheduler.status(job)).await?.ok_or_else(|| no_job(job))
+    }
+
+    pub(super) async fn plan(self: &Arc<Self>, job: JobId) -> Answered<Arc<Plan>> {
+        let loaded = self.with(move |actor| {
+            let active = actor.scheduler.core.jobs.get(&job).map(|job| &job.plan);
+            active.or(actor.plans.get(&job)).cloned()
+        });
+        if let Some(plan) = loaded.await? {
+            return Ok(plan);
+        }
+        let blob = self.record(job).await?.submission.ok_or_else(|| no_job(job))?;
+        self.blocking(move |service| {
+            let mut last = service.last_plan.lock().unwrap_or_else(PoisonError::into_inner);
+            match last.take().filter(|(id, _)| *id == job) {
+                Some(cached) => Ok(last.insert(cached).1.clone()),
+                None => Ok(last
+                    .insert((job, read_submission(&service.store, blob).map_err(unable)?.plan))
+                    .1
+                    .clone()),
+            }
+        })
+        .await
+    }
+
+    pub(super) async fn submit(self: &Arc<Self>, blob: Blob, token: u64) -> Answered {
+        if !self.store.is_whole(blob) {
+            return Ok(Reply::Missing);
+        }
+        let Submission { plan, files } =
+            self.blocking(move |service| read_submission(&service.store, blob).map_err(invalid)).await?;
+        self.change(move |actor| {
+            if let Some(job) = actor.scheduler.core.job_with_token(token) {
+                return Ok(Reply::Job(job));
+            }
+            // Checked here, where no blob can be removed before the job refers to it.
+            if !files.iter().chain([&blob]).all(|&file| actor.hub.store.is_whole(file)) {
+                return Ok(Reply::Missing);
+            }
+            let record = actor.scheduler.accept(&plan, Some(blob), token).map_err(invalid)?;
+            let job = record.id;
+            actor.inputs_added();
+            actor.scheduler.core.inputs_restored(&files);
+            actor.scheduler.add_job(NewJob { record, plan, files, done: Vec::new(), results: Vec::new() });
+            Ok(Reply::Job(job))
+        })
+        .await
+    }
+
+    pub(super) async fn retry(self: &Arc<Self>, job: JobId) -> Answered {
+        loop {
+            // An ended job is read back from the journal, so that must be up to date.
+            let look = move |actor: &mut crate::actor::Actor| {
+                let core = &actor.scheduler.core;
+                Ok((core.record(job).cloned().ok_or_else(|| no_job(job))?, core.jobs.contains_key(&job)))
+            };
+            let (record, is_active) = self.change(look).await?;
+            let mut stored = None;
+            if !is_active {
+                let load = move |service: &Service| {
+                    let reader = service.reader.lock().unwrap_or_else(PoisonError::into_inner);
+                    load_job(&service.store, &reader, record)
+                        .map_err(|cause| unable(format!("job {job}: {cause}")))
+                };
+                stored = Some(self.blocking(load).await?);
+            }
+            let retried = self.change(move |actor| {
+                let scheduler = &mut actor.scheduler;
+                if !scheduler.core.jobs.contains_key(&job) {
+                    match stored.filter(|stored| scheduler.core.record(job) == Some(&stored.record)) {
+                        Some(stored) => scheduler.add_job(stored),
+                        None => return Ok(None),
+                    }
+                }
+                Ok(Some(scheduler.core.retry(job)))
+            });
+            if let Some(count) = retried.await? {
+                return Ok(Reply::Count(count));
+            }
+        }
+    }
+}

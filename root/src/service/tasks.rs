@@ -1,0 +1,117 @@
+//! What a job's tasks are doing, and what they have left.
+
+use super::{Answered, Service};
+use crate::api::{PAGE_MAX, Progress, Reply, TRANSFER_MAX, TaskView};
+use crate::record::{State, TaskRecord};
+use sapwood_protocol::*;
+use serde_bytes::ByteBuf;
+use std::sync::Arc;
+use std::time::Duration;
+use tokio::time::timeout;
+
+/// A watcher hears at least this often, so that its display stays alive.
+const WATCH_PATIENCE: Duration = Duration::from_millis(250);
+const PEEK_PATIENCE: Duration = Duration::from_secs(10);
+
+/// `live` is what the scheduler knew before the journal was read, if the job is active.
+fn complete(
+    task: TaskIndex,
+    live: Option<TaskView>,
+    record: Option<TaskRecord>,
+    halted: Option<&str>,
+) -> TaskView {
+    let live = live.unwrap_or(TaskView { task: task + 1, state: State::Cancelled, ..TaskView::default() });
+    match record {
+        Some(record)
+            if record.state == State::Done || record.state == State::Failed && live.state.is_final() =>
+        {
+            TaskView {
+                task: task + 1,
+                state: record.state,
+                node: record.node.map(|node| node.to_string()),
+                attempts: record.tries.started,
+                exit_code: record.exit_code,
+                error: record.error,
+                started_s: record.started,
+                finished_s: record.finished,
+                cpu_s: record.started.map(|_| record.cpu.as_secs_f64()),
+                peak_memory_bytes: record.started.map(|_| record.peak_memory),
+                width: record.started.map(|_| record.width),
+                ..TaskView::default()
+            }
+        }
+        _ if live.state == State::Cancelled => TaskView {
+            attempts: live.attempts.max(record.map_or(0, |record| record.tries.started)),
+            error: Some(halted.unwrap_or("a task that it needs has failed").to_owned()),
+            ..live
+        },
+        // Its result is not durable yet.
+        _ if live.state.is_final() => TaskView { state: State::Running, ..live },
+        _ => TaskView {
+            error: record
+                .and_then(|record| record.error)
+                .or(live.reason.clone())
+                .filter(|_| live.state == State::Waiting),
+            ..live
+        },
+    }
+}
+
+impl Service {
+    pub(super) async fn tasks(self: &Arc<Self>, job: JobId, from: TaskIndex) -> Answered {
+        let (plan, halted) = (self.plan(job).await?, self.record(job).await?.halted);
+        let end = from.saturating_add(PAGE_MAX).min(plan.len());
+        let live = self.with(move |actor| actor.scheduler.live_tasks(job, from..end)).await?;
+        if live.is_none() {
+            // A job can end a moment before its last results are durable.
+            let _ = self.change(|_| Ok(())).await;
+        }
+        let records =
+            self.read_journal(move |reader| reader.starting_at(job, from, end.saturating_sub(from))).await?;
+        // A page that was cut short says nothing of the tasks after it.
+        let end = records.last().map_or(end, |last| end.min(last.task + 1));
+        let (mut live, mut records) = (live.into_iter().flatten(), records.into_iter().peekable());
+        let mut bytes = 0;
+        let views = (from..end).map_while(|task| {
+            let record = records.next_if(|record| record.task == task);
+            let view = TaskView {
+                name: plan.task_name(task),
+                ..complete(task, live.next(), record, halted.as_deref())
+            };
+            let has_room = bytes < TRANSFER_MAX;
+            bytes += view.name.len() as u64;
+            has_room.then_some(view)
+        });
+        Ok(Reply::Tasks(views.collect()))
+    }
+
+    pub(super) async fn watch(self: &Arc<Self>, job: JobId, after: u64, with_results: bool) -> Answered {
+        let mut commits = self.commits.clone();
+        let mut has_waited = false;
+        loop {
+            commits.mark_unchanged();
+            let status = self.status(job).await?;
+            let (results, cursor) = match with_results {
+                true => self.read_journal(move |reader| reader.after(job, after)).await?,
+                false => (Vec::new(), after),
+            };
+            if has_waited || !results.is_empty() || status.state.is_final() {
+                return Ok(Reply::Progress(Progress { status, results, cursor }));
+            }
+            let _ = timeout(WATCH_PATIENCE, commits.changed()).await;
+            has_waited = true;
+        }
+    }
+
+    pub(super) async fn peek(&self, job: JobId, task: TaskIndex, stderr: bool) -> Answered {
+        let asked = self.with(move |actor| {
+            let (attempt, node) = actor.scheduler.core.running_attempt(job, task)?;
+            Some(actor.ask_nodes(Some(node), 1, |token| Command::Peek { token, attempt, stderr }))
+        });
+        let Some(mut answers) = asked.await? else { return Ok(Reply::Bytes(Vec::new())) };
+        Ok(Reply::Bytes(match timeout(PEEK_PATIENCE, answers.recv()).await {
+            Ok(Some(Answer::Log { tail, .. })) => tail.into_iter().map(ByteBuf::from).collect(),
+            _ => Vec::new(),
+        }))
+    }
+}

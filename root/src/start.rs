@@ -1,0 +1,321 @@
+//! Starting a root on a thread of its own, and the handle that its process keeps.
+
+use crate::actor::Actor;
+use crate::client::{Client, ClientError};
+use crate::journal::{JournalError, Reader, Writer};
+use crate::policies;
+use crate::record::TaskRecord;
+use crate::scheduler::{NewJob, Scheduler, Settings};
+use crate::service::{Service, Tickets, load_job};
+use sapwood_node::net::{self, Authority, LinkSettings, Listener, NetError, Role, TicketError};
+use sapwood_node::{Home, HomeError, Hub, HubConfig, HubError, runner};
+use sapwood_plan::{LocalFile, Plan};
+use sapwood_protocol::node::Config;
+use sapwood_protocol::*;
+use std::net::SocketAddr;
+use std::path::PathBuf;
+use std::sync::atomic::AtomicU64;
+use std::sync::{Arc, Mutex, PoisonError, RwLock};
+use std::time::{Duration, Instant, SystemTime};
+use tokio::runtime::Handle;
+use tokio::sync::{mpsc, watch};
+
+const CALLS_MAX: usize = 256;
+/// Hashes are handed over in lists, at least this often.
+const HASH_SPACING: Duration = Duration::from_millis(5);
+
+pub struct RootConfig {
+    pub home: Home,
+    /// Port 0 means the port that it had last time, if that is free.
+    pub listen: Option<SocketAddr>,
+    /// As `host:port`, or a bare host. Found from the interfaces if empty.
+    pub advertise: Vec<String>,
+    pub name: String,
+    pub site: Option<String>,
+    pub tags: Vec<String>,
+    pub slots: Slots,
+    pub tuning: Tuning,
+    pub silence: Duration,
+    pub policies: policies::Choices,
+    /// The journal and blobs are cleared at the start, and not flushed to disk.
+    pub temporary: bool,
+    /// The compute time of rehearsal tasks, in nanoseconds.
+    pub rehearsal: Arc<AtomicU64>,
+}
+
+impl RootConfig {
+    pub fn new(home: Home) -> RootConfig {
+        RootConfig {
+            home,
+            listen: None,
+            advertise: Vec::new(),
+            name: "root".to_owned(),
+            site: None,
+            tags: Vec::new(),
+            slots: Slots::default(),
+            tuning: Tuning::default(),
+            silence: DEFAULT_SILENCE,
+            policies: policies::Choices::default(),
+            temporary: false,
+            rehearsal: Arc::default(),
+        }
+    }
+
+    /// Where the journal and the blobs are. A temporary root keeps clear of a lasting one's.
+    fn data_folder(&self) -> PathBuf {
+        if self.temporary { self.home.path.join("temporary") } else { self.home.path.clone() }
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum RootError {
+    #[error(transparent)]
+    Home(#[from] HomeError),
+    #[error(transparent)]
+    Hub(#[from] HubError),
+    #[error("cannot open the journal {0}")]
+    Journal(#[from] JournalError),
+    #[error(transparent)]
+    Ticket(#[from] TicketError),
+    #[error(transparent)]
+    Net(#[from] NetError),
+    #[error("{0}")]
+    Other(String),
+    #[error("cannot start the root: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+/// Dropping it stops the root.
+pub struct Root {
+    service: Arc<Service>,
+    runtime: Handle,
+    thread: Option<std::thread::JoinHandle<()>>,
+    pub address: Option<SocketAddr>,
+}
+
+/// A job whose input files stay where they are, for a root in the client's own process.
+#[derive(Default)]
+pub struct InPlace {
+    pub plan: Arc<Plan>,
+    pub files: Vec<LocalFile>,
+    /// Those of `files` that have been hashed. It fills while the job runs.
+    pub hashes: Arc<RwLock<Vec<Blob>>>,
+    /// What an earlier run has done, as in [`NewJob`], and the files that stand for its outputs.
+    pub done: Vec<TaskIndex>,
+    pub results: Vec<TaskRecord>,
+    pub outputs: Vec<(Blob, LocalFile)>,
+}
+
+impl Root {
+    /// Returns once the root serves and its tickets are in its folder.
+    pub fn start(config: RootConfig) -> Result<Root, RootError> {
+        runner::raise_file_limit();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let handle = runtime.handle().clone();
+        let (opened, ready) = std::sync::mpsc::sync_channel(1);
+        let thread = std::thread::Builder::new().name("root".into()).spawn(move || {
+            runtime.block_on(async {
+                let (calls, inbox) = mpsc::channel(CALLS_MAX);
+                let (actor, service, mut listener) = match open(&config, calls) {
+                    Ok(parts) => parts,
+                    Err(error) => return drop(opened.send(Err(error))),
+                };
+                let _ = opened.send(Ok((service.clone(), listener.as_ref().map(Listener::local_addr))));
+                let accept = async {
+                    if let Some(listener) = &mut listener {
+                        service.accept(listener).await;
+                    }
+                    std::future::pending().await
+                };
+                tokio::select! {
+                    () = actor.run(inbox) => {}
+                    () = accept => {}
+                }
+                if let Some(listener) = listener {
+                    listener.close().await;
+                }
+            });
+            runtime.shutdown_background();
+            if config.temporary {
+                let _ = std::fs::remove_dir_all(config.data_folder());
+            }
+        })?;
+        let (service, address) =
+            ready.recv().map_err(|_| RootError::Other("the root ended as it started".into()))??;
+        Ok(Root { service, runtime: handle, thread: Some(thread), address })
+    }
+
+    pub fn client(&self) -> Client {
+        Client::local(self.service.clone(), self.runtime.clone())
+    }
+
+    /// Where its tickets say that it is.
+    pub fn addresses(&self) -> &[String] {
+        self.service.tickets.as_ref().map_or(&[], |tickets| &tickets.addresses)
+    }
+
+    /// False once its thread has ended, which short of being dropped means that it has crashed.
+    pub fn is_alive(&self) -> bool {
+        !self.service.calls.is_closed()
+    }
+
+    /// Starts a job without copying its inputs. They are hashed in the background, in the order of their use.
+    pub fn submit_in_place(&self, job: InPlace) -> Result<JobId, ClientError> {
+        let InPlace { plan, files, hashes, done, results, outputs } = job;
+        let known = hashes.read().unwrap_or_else(PoisonError::into_inner).clone();
+        let mut loans: Vec<(Blob, LocalFile)> = known.iter().copied().zip(files.iter().cloned()).collect();
+        loans.extend(outputs);
+        let (service, first) = (self.service.clone(), known.len());
+        let id = self.client().wait_for(async move {
+            service
+                .change(move |actor| {
+                    let record = actor.scheduler.accept(&plan, None, rand::random());
+                    let record = record.map_err(|cause| Box::new(crate::api::Reply::Invalid(cause)))?;
+                    let id = record.id;
+                    actor.scheduler.core.keep_inputs(id, loans.iter().map(|(blob, _)| *blob).collect());
+                    actor.inputs_added();
+                    loans
+                        .into_iter()
+                        .for_each(|(blob, file)| actor.hub.store.lend(blob, file.path, file.modified));
+                    actor.plans.insert(id, plan.clone());
+                    actor.scheduler.add_job(NewJob { record, plan, files: known, done, results });
+                    Ok(id)
+                })
+                .await
+        })?;
+        if first < files.len() {
+            let service = self.service.clone();
+            std::thread::spawn(move || hash_and_lend(&service, id, files.into_iter().skip(first), &hashes));
+        }
+        Ok(id)
+    }
+
+    /// These tasks' outputs and logs are with the user now, so the root may delete its copies.
+    pub fn landed(&self, job: JobId, tasks: Vec<TaskIndex>) {
+        let _ =
+            self.service.calls.blocking_send(Box::new(move |actor| actor.scheduler.core.landed(job, &tasks)));
+    }
+}
+
+impl Drop for Root {
+    fn drop(&mut self) {
+        let _ = self.service.calls.blocking_send(Box::new(|actor| actor.is_stopping = true));
+        self.thread.take().into_iter().for_each(|thread| drop(thread.join()));
+    }
+}
+
+fn hash_and_lend(
+    service: &Service,
+    job: JobId,
+    files: impl Iterator<Item = LocalFile>,
+    hashes: &RwLock<Vec<Blob>>,
+) {
+    let mut files = files.peekable();
+    while files.peek().is_some() {
+        let (began, mut hashed) = (Instant::now(), Vec::new());
+        while let Some(file) = files.next_if(|_| hashed.is_empty() || began.elapsed() < HASH_SPACING) {
+            hashed.push((file.hash().map_err(|error| error.to_string()), file));
+        }
+        let blobs = hashed.iter().map(|(blob, _)| blob.clone().unwrap_or_default());
+        hashes.write().unwrap_or_else(PoisonError::into_inner).extend(blobs);
+        let lend = move |actor: &mut Actor| {
+            for (blob, file) in &hashed {
+                blob.iter().for_each(|&blob| actor.hub.store.lend(blob, file.path.clone(), file.modified));
+            }
+            actor.inputs_added();
+            actor.scheduler.core.hashed(job, hashed.into_iter().map(|(blob, _)| blob).collect());
+        };
+        if service.calls.blocking_send(Box::new(lend)).is_err() {
+            return;
+        }
+    }
+}
+
+type Parts = (Actor, Arc<Service>, Option<Listener>);
+
+fn open(config: &RootConfig, calls: mpsc::Sender<crate::actor::Call>) -> Result<Parts, RootError> {
+    let folder = config.data_folder();
+    if config.temporary {
+        let _ = std::fs::remove_dir_all(&folder);
+    }
+    let (detected, gpus) =
+        if config.slots.slot_total() > 0 { runner::detect_slots() } else { Default::default() };
+    let member = Member {
+        worker: config.home.worker,
+        name: config.name.clone(),
+        host: net::host_name(),
+        site: config.site.clone(),
+        tags: config.tags.clone(),
+        slots: config.slots.clone().with_memory_of(&detected),
+        ..Member::default()
+    };
+    // The journal says which blobs a root keeps, so its node caches none.
+    let machine = Config { cached_files: 0, ..Config::new(member) };
+    let hub =
+        Hub::open(HubConfig { machine, folder: folder.clone(), gpus, rehearsal: config.rehearsal.clone() })?;
+    let path = folder.join("journal.sqlite");
+    let (writer, reader) = (Writer::open(&path, !config.temporary)?, Reader::open(&path)?);
+    let stored = reader.stored()?;
+    let unfinished: Vec<_> = stored.jobs.iter().filter(|job| job.finished.is_none()).cloned().collect();
+    let Worker { node, incarnation } = config.home.worker;
+    let settings =
+        Settings { tuning: config.tuning, silence: config.silence, node, policies: config.policies.clone() };
+    let began =
+        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() - hub.clock.now().as_secs_f64();
+    let mut scheduler = Scheduler::new(settings, began, incarnation, stored);
+    for record in unfinished {
+        let id = record.id;
+        match load_job(&hub.store, &reader, record) {
+            Ok(job) => scheduler.add_job(job),
+            Err(cause) => {
+                tracing::error!("job {id} cannot go on: {cause}");
+                scheduler.core.write_off(id, &cause);
+            }
+        }
+    }
+    let (tickets, listener) =
+        config.listen.map(|address| listen(config, address, &scheduler)).transpose()?.unzip();
+    let (count, commits) = watch::channel(0);
+    let (store, reader, last_plan) = (hub.store.clone(), Mutex::new(reader), Mutex::default());
+    let service = Arc::new(Service { calls, store, reader, commits, tickets, last_plan });
+    Ok((Actor::new(hub, scheduler, writer, count)?, service, listener))
+}
+
+fn listen(
+    config: &RootConfig,
+    address: SocketAddr,
+    scheduler: &Scheduler,
+) -> Result<(Tickets, Listener), RootError> {
+    let folder = config.home.path.clone();
+    let mut tickets = Tickets { authority: Authority::open(&folder)?, folder, addresses: Vec::new() };
+    let own = tickets.standing(Role::Root, |_| false)?;
+    let bind = |port| {
+        Listener::bind(SocketAddr::new(address.ip(), port), &own, LinkSettings { silence: config.silence })
+    };
+    let port_file = tickets.folder.join("port");
+    let last_port: Option<u16> =
+        std::fs::read_to_string(&port_file).ok().and_then(|text| text.trim().parse().ok());
+    let listener = match (address.port(), last_port) {
+        (0, Some(port)) => bind(port).or_else(|error| {
+            tracing::warn!("{error}; taking another, so tickets that were handed out need replacing");
+            bind(0)
+        }),
+        // The usual port is the one that a firewall has been opened for.
+        (0, None) if address.ip().is_unspecified() => bind(net::DEFAULT_PORT).or_else(|_| bind(0)),
+        (port, _) => bind(port),
+    }?;
+    let bound = listener.local_addr();
+    if last_port != Some(bound.port()) {
+        sapwood_node::write_atomically(&port_file, &format!("{}\n", bound.port()))?;
+    }
+    let advertised =
+        config.advertise.iter().map(|host| net::with_port(host, bound.port()).map_err(RootError::Other));
+    tickets.addresses = advertised.collect::<Result<_, _>>()?;
+    if tickets.addresses.is_empty() {
+        tickets.addresses = net::advertised(bound);
+    }
+    for role in [Role::Client, Role::Node] {
+        tickets.standing(role, |id| scheduler.core.is_revoked(id))?;
+    }
+    Ok((tickets, listener))
+}

@@ -1,0 +1,49 @@
+//! One module for each command, or family of commands.
+
+pub mod access;
+mod dry_run;
+pub mod fetch;
+pub mod history;
+pub mod jobs;
+pub mod learned;
+pub mod log;
+pub mod manual;
+pub mod node;
+pub mod root;
+pub mod run;
+pub mod submit;
+pub mod tasks;
+pub mod tree;
+pub mod workflow;
+
+use anyhow::{Context, Result};
+use sapwood_plan::{JobOptions, Prepared};
+use sapwood_protocol::units::parse_duration;
+use std::time::Duration;
+
+/// Plans a job in the working folder, and passes on what looks doubtful in its items.
+fn prepare(options: &JobOptions) -> Result<Prepared> {
+    let prepared = sapwood_plan::prepare(options, &std::env::current_dir().context("the working folder")?)?;
+    prepared
+        .plan
+        .warnings()
+        .into_iter()
+        .for_each(|warning| crate::output::note(format_args!("warning: {warning}")));
+    Ok(prepared)
+}
+
+fn parse_silence(text: &str) -> Result<Duration, String> {
+    let range = Duration::from_millis(500)..=Duration::from_secs(3600);
+    parse_duration(text).and_then(|silence| {
+        range.contains(&silence).then_some(silence).ok_or("give from 500ms to 1h".to_owned())
+    })
+}
+
+/// A node's name, site or tag, which `--on` must be able to name.
+fn parse_label(text: &str) -> Result<String, String> {
+    let is_fit =
+        !text.trim().is_empty() && text.len() <= 255 && !text.contains(|c: char| c == ',' || c.is_control());
+    is_fit
+        .then(|| text.trim().to_owned())
+        .ok_or("give 1 to 255 bytes, without commas or control characters".into())
+}

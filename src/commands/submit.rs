@@ -1,0 +1,79 @@
+//! `sapwood submit`.
+
+use super::dry_run;
+use crate::exit::Exit;
+use crate::follow::{self, Delivery, DeliveryArgs, Follower};
+use crate::output::{note, print_either};
+use crate::pool::PoolArgs;
+use anyhow::Result;
+use indicatif::{ProgressBar, ProgressStyle};
+use sapwood_plan::{JobOptions, Landing, Prepared};
+use sapwood_protocol::Slots;
+use std::sync::Arc;
+
+/// Hand a job to the root, and print its number
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  sapwood submit --each-row grid.csv --input model.bin -- ./fit --alpha {alpha}"
+)]
+pub struct Args {
+    /// Print and fetch results as tasks end, like `run`; Ctrl-C only detaches
+    #[arg(long)]
+    wait: bool,
+    #[command(flatten)]
+    delivery: DeliveryArgs,
+    #[command(flatten)]
+    job: JobOptions,
+    #[command(flatten)]
+    pool: PoolArgs,
+}
+
+fn pool_slots(pool: &PoolArgs) -> Option<Slots> {
+    let mut total = Slots::default();
+    let nodes = pool.connect().ok()?.tree().ok()?.nodes;
+    nodes.iter().filter_map(|node| node.resources.parse().ok()).for_each(|slots| total.add(&slots));
+    (total.slot_total() > 0).then_some(total)
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    let Prepared { plan, files } = super::prepare(&args.job)?;
+    if args.job.dry_run {
+        return dry_run::show(&plan, &|| pool_slots(&args.pool), json);
+    }
+    let plan = Arc::new(plan);
+    let landing = Landing::new(plan.clone(), &args.job.out, args.job.overwrite);
+    if args.wait {
+        landing.check(&|_| false)?;
+    }
+    let mut client = args.pool.connect()?;
+    // Each byte counts twice: when it is hashed, and when it is sent.
+    let bar = ProgressBar::new(files.iter().map(|file| 2 * file.size).sum());
+    bar.set_style(ProgressStyle::with_template("sending inputs {wide_bar} {percent}%, {eta} left")?);
+    let job = client.submit(plan.clone(), &files, &|bytes| bar.inc(bytes));
+    bar.finish_and_clear();
+    let job = job?;
+    if !args.wait {
+        let status = client.status(job)?;
+        print_either(json, &status, job)?;
+        status
+            .reason
+            .filter(|_| status.stuck)
+            .into_iter()
+            .for_each(|why| note(format_args!("job {job} waits: {why}")));
+        return Ok(Exit::Success);
+    }
+    note(format_args!("job {job}"));
+    client.ride_out_breaks();
+    follow::detach_on_stop(job)?;
+    let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery, json);
+    let status = Follower::new(&client, job)
+        .with_results()
+        .follow(&mut |results| delivery.deliver(results).map(drop))?;
+    if delivery.finish()? == 0 {
+        client.fetched(job, status.done)?;
+        return follow::conclude(&client, &status, json);
+    }
+    note(format_args!("the root keeps the outputs that did not land: `sapwood fetch {job} --out DIR`"));
+    follow::conclude(&client, &status, json)
+        .map(|exit| if exit == Exit::Success { Exit::BadInput } else { exit })
+}

@@ -1,0 +1,86 @@
+//! How a command finds the root, and a job on it.
+
+use crate::exit::NoRoot;
+use anyhow::{Result, bail};
+use sapwood_node::net::{Role, Ticket};
+use sapwood_protocol::JobId;
+use sapwood_root::Client;
+use std::path::PathBuf;
+
+pub fn default_root_state() -> PathBuf {
+    sapwood_node::state_root().join("root")
+}
+
+#[derive(clap::Args, Clone, Debug)]
+#[command(next_help_heading = "Finding the root")]
+pub struct PoolArgs {
+    /// The root's state folder, on the root's machine [env: SAPWOOD_STATE]
+    #[arg(long, value_name = "DIR")]
+    pub state: Option<PathBuf>,
+    /// A client ticket, as a file or as its text [env: SAPWOOD_TICKET]
+    #[arg(long, value_name = "TICKET")]
+    pub join: Option<String>,
+}
+
+impl PoolArgs {
+    /// A flag wins over any variable, and a ticket over a folder.
+    fn source(&self) -> Result<PathBuf, String> {
+        let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
+        match (&self.join, &self.state) {
+            (Some(ticket), _) => Err(ticket.clone()),
+            (None, Some(state)) => Ok(state.clone()),
+            (None, None) => match variable("SAPWOOD_TICKET") {
+                Some(ticket) => Err(ticket),
+                None => Ok(variable("SAPWOOD_STATE").map_or_else(default_root_state, PathBuf::from)),
+            },
+        }
+    }
+
+    fn ticket(&self, role: Role) -> Result<Ticket> {
+        let state = match self.source() {
+            Err(ticket) => return Ok(Ticket::load(&ticket)?),
+            Ok(state) => state,
+        };
+        let path = state.join(format!("{role}.ticket"));
+        if !path.exists() {
+            let help = "start one with `sapwood root`, or give --state DIR or --join TICKET";
+            bail!(NoRoot(format!("no root has run in {}; {help}", state.display())));
+        }
+        Ok(Ticket::load(&path.to_string_lossy())?)
+    }
+
+    pub fn connect(&self) -> Result<Client> {
+        Ok(Client::connect(self.ticket(Role::Client)?)?)
+    }
+
+    /// The root's own on its machine; elsewhere a new one.
+    pub fn node_ticket(&self) -> Result<Ticket> {
+        match self.source() {
+            Ok(_) => self.ticket(Role::Node),
+            Err(_) => Ok(self.connect()?.ticket(Role::Node, None)?),
+        }
+    }
+}
+
+#[derive(clap::Args, Debug)]
+pub struct JobArgs {
+    /// The job's number, or its name for the latest of that name
+    #[arg(value_name = "JOB")]
+    job: String,
+    #[command(flatten)]
+    pool: PoolArgs,
+}
+
+impl JobArgs {
+    pub fn connect(&self) -> Result<(Client, JobId)> {
+        let client = self.pool.connect()?;
+        let by_name =
+            || Ok(client.jobs()?.into_iter().rev().find(|job| job.name == self.job).map(|job| job.job));
+        let found: Result<Option<JobId>> =
+            self.job.trim().parse().map_or_else(|_| by_name(), |id| Ok(Some(id)));
+        match found? {
+            Some(job) => Ok((client, job)),
+            None => bail!("there is no job `{}`; `sapwood jobs` lists them", self.job),
+        }
+    }
+}
