@@ -103,6 +103,8 @@ pub struct Member {
     pub site: Option<String>,
     pub tags: Vec<String>,
     pub slots: Slots,
+    /// The bytes of files that it may hold, if that is limited.
+    pub storage: Option<u64>,
     /// The ticket that it joined with.
     pub ticket: u64,
     /// How its link is carried, if not by plain UDP.

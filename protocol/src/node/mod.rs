@@ -334,6 +334,7 @@ impl Machine {
 
     pub fn set_storage(&mut self, bytes: u64) {
         self.config.storage = bytes.max(1);
+        self.config.member.storage = Some(bytes);
     }
 
     fn act(&mut self, action: Action) {

@@ -65,7 +65,7 @@ pub struct Core {
     pub now: Time,
     /// The Unix time at [`Time::ZERO`].
     began: f64,
-    epoch: u32,
+    pub epoch: u32,
     serial: u64,
     /// Those with work left, or with attempts that have not ended.
     pub jobs: BTreeMap<JobId, Job>,
@@ -157,6 +157,7 @@ impl Scheduler {
             Up::Lacks { blob, damaged: true, .. } => core.input_lost(blob, "the root's copy is damaged"),
             Up::Lacks { .. } => {}
             Up::Answer(Answer::Granted { hold, node }) => core.notices.push(Notice::Granted { hold, node }),
+            Up::Answer(Answer::Survey { token: 0, survey }) => core.notices.push(Notice::Survey(survey)),
             Up::Answer(answer) => return Some(answer),
         }
         None

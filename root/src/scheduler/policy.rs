@@ -25,6 +25,8 @@ pub enum Notice {
     Finished(Arc<Finished>),
     /// It has joined, changed or left.
     Node(NodeId),
+    /// An answer to `Command::Survey` with the token 0, which is kept for policies.
+    Survey(Survey),
     Granted {
         hold: HoldId,
         node: NodeId,
