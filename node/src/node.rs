@@ -25,6 +25,8 @@ pub struct NodeConfig {
     pub ticket: Ticket,
     /// As `host:port`; the root if absent.
     pub parent: Option<String>,
+    /// Wait for a lost parent to return, and do not look for one higher up.
+    pub keeps_parent: bool,
     pub listen: Option<SocketAddr>,
     /// What the machine has, if absent.
     pub slots: Option<Slots>,
@@ -53,6 +55,7 @@ impl NodeConfig {
         NodeConfig {
             ticket,
             parent: None,
+            keeps_parent: false,
             listen: None,
             slots: None,
             name: None,
@@ -181,6 +184,7 @@ impl Node {
             settings,
             self.config.tuning,
         );
+        uplink.keeps_parent = self.config.keeps_parent;
         let mut joined = Some(joined);
         let ended = loop {
             let deadline = self.next_deadline();

@@ -34,6 +34,7 @@ pub struct Uplink {
     tuning: Tuning,
     /// Addresses of the ancestors, the nearest first.
     candidates: Vec<Vec<String>>,
+    pub keeps_parent: bool,
     wire: Option<Wire<Up>>,
     serial: u64,
     pause: Duration,
@@ -54,6 +55,7 @@ impl Uplink {
             settings,
             tuning,
             candidates: vec![first],
+            keeps_parent: false,
             wire: None,
             serial: 0,
             pause: Duration::ZERO,
@@ -142,6 +144,8 @@ impl Uplink {
         let context = hub.machine.context();
         if context.rooted {
             self.pause = Duration::ZERO;
+        }
+        if context.rooted && !self.keeps_parent {
             let known = context.ancestors.iter().map(|ancestor| ancestor.addresses.clone());
             self.candidates = known.take(CANDIDATES_MAX).collect();
             if !self.candidates.iter().any(|addresses| addresses == self.ticket.addresses()) {
