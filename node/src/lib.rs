@@ -17,3 +17,4 @@ pub use clock::Clock;
 pub use home::{Home, HomeError, state_root, write_atomically};
 pub use hub::{Hub, HubConfig, HubError, HubEvent, Upstream};
 pub use node::{Node, NodeConfig, NodeError, Signal};
+pub use pump::watch_machine;

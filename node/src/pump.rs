@@ -2,34 +2,35 @@
 
 use crate::hub::Hub;
 use crate::store::StoreError;
-use sapwood_protocol::node::{Event, Rejection};
+use sapwood_protocol::node::{Event, Machine, Rejection, Transfer};
 use sapwood_protocol::port::{Direction, Lane};
 use sapwood_protocol::{Blob, Data, LinkId, Time};
+use std::sync::OnceLock;
+
+type Watcher = Box<dyn Fn(Time, &mut Machine) + Send + Sync>;
+static WATCHER: OnceLock<Watcher> = OnceLock::new();
+
+/// Shows the machine of this process to `watcher` after each round of decisions, as the emulator needs for
+/// its reports. Like a tracing subscriber, it can be set once.
+pub fn watch_machine(watcher: impl Fn(Time, &mut Machine) + Send + Sync + 'static) {
+    let _ = WATCHER.set(Box::new(watcher));
+}
 
 impl Hub {
-    /// Fills the windows of the open lanes. Returns whether a transfer ended, which changes what is open.
+    /// Fills the windows of the open lanes. Returns whether that has left the machine with more to do.
     pub(crate) fn pump(&mut self, now: Time) -> bool {
-        let mut has_ended = false;
-        for at in 0..self.machine.open_lanes().len() {
-            let lane = self.machine.open_lanes()[at];
-            while let Some(transfer) = self.machine.transfer(lane) {
-                let bytes = self.machine.port_mut().allowance(now, lane).min(transfer.bytes);
-                let (Some(child), 1..) = (self.children.get(lane.link), bytes) else { break };
-                let (blob, offset) = (transfer.blob, transfer.offset);
-                child.wire.send_data(match lane.direction {
-                    Direction::Down => Data::Chunk { blob, offset, asked: bytes },
-                    Direction::Up => Data::Pull { blob, offset, bytes },
-                });
-                if lane.direction == Direction::Down {
-                    metrics::counter!("sapwood_bytes_sent_total").increment(bytes);
-                }
-                if self.machine.moved(now, lane, bytes) {
-                    has_ended = true;
-                    break;
-                }
+        while let Some((lane, Transfer { blob, offset, bytes })) = self.machine.next_chunk(now) {
+            let Some(child) = self.children.get(lane.link) else { continue };
+            child.wire.send_data(match lane.direction {
+                Direction::Down => Data::Chunk { blob, offset, asked: bytes },
+                Direction::Up => Data::Pull { blob, offset, bytes },
+            });
+            if lane.direction == Direction::Down {
+                metrics::counter!("sapwood_bytes_sent_total").increment(bytes);
             }
         }
-        has_ended
+        WATCHER.get().into_iter().for_each(|watcher| watcher(now, &mut self.machine));
+        self.machine.has_actions()
     }
 
     pub(crate) fn data_from_child(&mut self, link: LinkId, data: Data, bytes: &[u8], arrived: Time) {

@@ -1,5 +1,6 @@
 //! The commands of the harness, for the binary to flatten into its own.
 
+use crate::emulate::{emulate, member};
 use crate::report::{self, Run};
 use crate::sim::ensemble::{Ensemble, Policy};
 use crate::sim::{Settings, simulate};
@@ -17,6 +18,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 const TASKS_MAX: i64 = 10_000_000;
+pub const MEMBER_COMMAND: &str = "emulated-node";
 
 #[derive(Debug, Subcommand)]
 pub enum HarnessCommand {
@@ -29,6 +31,11 @@ pub enum HarnessCommand {
         #[arg(long, hide = true)]
         seed: Option<u64>,
     },
+    /// Run a described tree on this machine, one process for each node, over emulated links
+    #[command(after_help = "Example:\n  sapwood emulate topologies/campus.toml --html report.html")]
+    Emulate(RunOptions),
+    #[command(name = MEMBER_COMMAND, hide = true)]
+    EmulatedNode,
     /// Print a random topology file
     #[command(after_help = "Example:\n  sapwood topology --nodes 300 --seed 7 > big.toml")]
     Topology {
@@ -152,6 +159,8 @@ impl HarnessCommand {
                     report::bound_text(&topology)
                 })
             }
+            HarnessCommand::Emulate(run) => run.carry_out("emulated", json, emulate),
+            HarnessCommand::EmulatedNode => member::run(),
             HarnessCommand::Topology { nodes, input, seed } => {
                 let text = generate::pool_file(&mut StdRng::seed_from_u64(seed), nodes as usize, input);
                 print(&if json { json!({"topology": text}).to_string() } else { text })

@@ -1,6 +1,7 @@
 //! Simulates and emulates trees of sapwood nodes, and sets their rate against the bound.
 
 mod command;
+mod emulate;
 pub mod report;
 pub mod sim;
 pub mod topology;

@@ -57,6 +57,10 @@ impl Machine {
         None
     }
 
+    pub fn has_actions(&self) -> bool {
+        !self.actions.is_empty()
+    }
+
     /// Tasks with no bytes to move need not wait for the port.
     fn feed_without_port(&mut self) {
         for rank in 0..self.ranked.len() {

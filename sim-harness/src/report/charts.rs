@@ -56,7 +56,8 @@ fn time_axis(seconds: f64, x: impl Fn(f64) -> f64, bottom: f64) -> String {
 
 pub(super) fn tree(run: &Run) -> String {
     let (tree, loads, rates) = (run.steady_tree(), run.loads(), run.rates());
-    let (order, children, shares) = (tree.walk(), tree.children(), tree.bound().shares);
+    let (order, children, bound) = (tree.walk(), tree.children(), tree.bound());
+    let shares = &bound.shares;
     let leaves: Vec<usize> = order.iter().map(|&(at, _)| at).filter(|&at| children[at].is_empty()).collect();
     let levels = order.iter().map(|&(_, depth)| depth).max().unwrap_or(0).max(1) as f64;
     let labelled = leaves.len() <= LABELLED_LEAVES_MAX && levels <= 12.0;
@@ -77,7 +78,14 @@ pub(super) fn tree(run: &Run) -> String {
         let (node, (x, y), limit) = (&tree.nodes[at], places[at], shares[at].limit);
         let mut link = String::new();
         if let Some(parent) = node.parent {
-            let colour = if loads[at] > 0.005 { "blue" } else { "rule" };
+            let is_tightest = bound
+                .tightest
+                .is_some_and(|(limit, owner)| owner == if limit == Limit::Link { at } else { parent });
+            let colour = match loads[at] > 0.002 {
+                true if is_tightest => "red",
+                true => "blue",
+                false => "rule",
+            };
             links += &line([places[parent], (x, y)], colour, 0.6 + 6.0 * loads[at].min(1.0));
             let speed = node.bytes_per_s.is_finite().then(|| show_bandwidth(node.bytes_per_s * 8.0));
             link = format!("{}, {:.0}%", speed.as_deref().unwrap_or("no limit"), loads[at] * 100.0);
@@ -166,8 +174,9 @@ pub(super) fn transfers(run: &Run) -> String {
         body += &text(left - 8.0, top + 14.0, "end", "", &label);
         for span in rows[at].iter().filter(|span| span.from_s < to) {
             let (start, end) = (x(span.from_s - from), x(span.to_s - from));
-            let colour = if span.direction == Direction::Down { "blue" } else { "green" };
-            body += &rect(start, top + 5.0, (end - start - 0.7).max(0.8), 10.0, colour);
+            let (colour, below, height) =
+                if span.direction == Direction::Down { ("blue", 3.0, 9.0) } else { ("green", 12.0, 6.0) };
+            body += &rect(start, top + below, (end - start - 0.7).max(1.2), height, colour);
             if span.shelved && span.to_s < to {
                 body += &rect(end - 0.7, top + 2.0, 1.8, 16.0, "red");
             }

@@ -45,8 +45,9 @@ pub struct Processes {
     pub count: usize,
     pub timers: u64,
     pub late_timers: u64,
-    /// The most that one process used, where the system tells.
+    /// The largest peak of resident memory below the root, and the root's, where the system tells.
     pub memory_max: Option<u64>,
+    pub root_memory: Option<u64>,
 }
 
 impl Processes {
@@ -236,6 +237,7 @@ impl Run {
             document["late_timers"] = processes.late_timers.into();
             document["overloaded"] = processes.overloaded().into();
             document["memory_max_bytes"] = processes.memory_max.into();
+            document["root_memory_bytes"] = processes.root_memory.into();
         }
         document
     }
@@ -271,9 +273,9 @@ impl Run {
             ));
         }
         if let Some(processes) = &self.processes {
-            let Processes { count, timers, late_timers, memory_max } = processes;
-            let memory =
-                memory_max.map_or(String::new(), |bytes| format!(" of at most {}", show_size(bytes)));
+            let Processes { count, timers, late_timers, memory_max, .. } = processes;
+            let memory = memory_max
+                .map_or(String::new(), |bytes| format!(", the nodes with at most {} each", show_size(bytes)));
             lines.push(format!(
                 "{count} processes{memory}; {late_timers} of {timers} packets were delivered late."
             ));

@@ -49,7 +49,10 @@ impl Run {
         ];
         let sections = [
             "<h2>The tree</h2>".to_owned(),
-            key(&limits, "<br>A thicker link is busier. Point at a node for its figures."),
+            key(
+                &limits,
+                "<br>A thicker link is busier, and red links are the bottleneck. Point at a node for its figures.",
+            ),
             charts::tree(self),
             "<h2>Rate over time</h2>".to_owned(),
             key(

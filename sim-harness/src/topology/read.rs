@@ -221,6 +221,9 @@ fn read_changes(sections: &[Section], numbers: &Numbers, tree: &mut Topology) ->
             None => {}
         }
         apply(section, &mut current, node)?;
+        if node == tree.root() && current.nodes[node].working_slots() != tree.nodes[node].working_slots() {
+            return Err(Fault(section.at, "new slots restart a node, which the root cannot do".into()));
+        }
         tree.changes.push(Change { after, node, becomes: current.nodes[node].clone() });
     }
     Ok(())

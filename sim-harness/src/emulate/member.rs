@@ -1,0 +1,258 @@
+//! One process of an emulation: a real root or node, told what to be in lines of JSON on stdin.
+//!
+//! It knows its slots and its compute time, and nothing of any link. It exits when stdin closes, which also
+//! happens when `emulate` is killed.
+
+use anyhow::{Context, bail};
+use sapwood_node::net::Ticket;
+use sapwood_node::{Home, Node, NodeConfig};
+use sapwood_plan::{LocalFile, Plan};
+use sapwood_protocol::node::Machine;
+use sapwood_protocol::port::Direction;
+use sapwood_protocol::{LinkId, NodeId, Slots, Survey, Time, Tuning};
+use sapwood_root::record::State;
+use sapwood_root::{InPlace, Root, RootConfig};
+use serde::{Deserialize, Serialize};
+use std::io::Write;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, SystemTime};
+
+const STINTS_MAX: usize = 2000;
+const LOOPBACK: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Job {
+    pub tasks: u32,
+    pub input: u64,
+    pub output: u64,
+    pub tuning: Tuning,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Part {
+    Root(Job),
+    Node { ticket: PathBuf, parent: SocketAddr, has_children: bool },
+}
+
+/// The first line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Brief {
+    /// Its place in the topology, which is also its name in the pool.
+    pub number: usize,
+    pub folder: PathBuf,
+    pub slots: u32,
+    pub compute: Duration,
+    pub part: Part,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub enum Order {
+    /// For the root: submit the job.
+    Go,
+    Compute(Duration),
+    RecordStints,
+    Report,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub enum Word {
+    Ready {
+        id: NodeId,
+        listens: Option<SocketAddr>,
+    },
+    Joined,
+    /// Results were committed at this Unix time: for each, the node's number and the time that it took.
+    Done(f64, Vec<(usize, f64)>),
+    Report(Report),
+    Failed(String),
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Report {
+    pub survey: Survey,
+    pub stints: Vec<SeenStint>,
+    pub memory: Option<u64>,
+    #[serde(skip)]
+    is_recording: bool,
+}
+
+/// With Unix times.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct SeenStint {
+    pub child: NodeId,
+    pub is_up: bool,
+    pub from_s: f64,
+    pub to_s: f64,
+    pub shelved: bool,
+}
+
+pub fn unix_s() -> f64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
+}
+
+/// A figure in kB from a file such as `/proc/meminfo`, in bytes.
+pub fn system_figure(file: &str, key: &str) -> Option<u64> {
+    let text = std::fs::read_to_string(file).ok()?;
+    let line = text.lines().find_map(|line| line.strip_prefix(key))?;
+    Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
+}
+
+fn say(word: &Word) {
+    // If nobody listens, stdin has closed too.
+    let _ = serde_json::to_string(word).map(|line| writeln!(std::io::stdout(), "{line}"));
+}
+
+fn observe(report: &mut Report, now: Time, machine: &mut Machine) {
+    report.survey = machine.survey();
+    let stints = machine.port_mut().take_stints();
+    if stints.is_empty() || !report.is_recording || report.stints.len() >= STINTS_MAX {
+        return;
+    }
+    // A survey lists the links in the order of their ids.
+    let mut links: Vec<LinkId> = machine.port().ranked().to_vec();
+    links.sort_unstable();
+    let began = unix_s() - now.as_secs_f64();
+    report.stints.extend(stints.iter().filter_map(|stint| {
+        Some(SeenStint {
+            child: report.survey.links.get(links.binary_search(&stint.lane.link).ok()?)?.child,
+            is_up: stint.lane.direction == Direction::Up,
+            from_s: began + stint.from.as_secs_f64(),
+            to_s: began + stint.to.as_secs_f64(),
+            shelved: stint.shelved,
+        })
+    }));
+}
+
+/// Files that differ in their first bytes. The rest is a hole, which takes no disk but travels like any bytes.
+pub fn make_inputs(folder: &Path, job: Job) -> anyhow::Result<InPlace> {
+    let make = |task: u32| {
+        let path = folder.join(format!("input-{task}"));
+        let mut file = std::fs::File::create(&path)?;
+        file.write_all(&task.to_le_bytes())?;
+        file.set_len(job.input)?;
+        std::io::Result::Ok(LocalFile { path, size: job.input, modified: file.metadata()?.modified()? })
+    };
+    let files: Vec<LocalFile> =
+        (0..if job.input > 0 { job.tasks } else { 0 }).map(make).collect::<Result<_, _>>()?;
+    let hashes: Vec<_> = files.iter().map(LocalFile::hash).collect::<Result<_, _>>()?;
+    let plan = Arc::new(Plan::rehearsal(job.tasks, job.input, job.output));
+    Ok(InPlace { plan, files, hashes: Arc::new(hashes.into()), ..InPlace::default() })
+}
+
+pub fn root_config(brief: &Brief, job: Job, rehearsal: Arc<AtomicU64>) -> anyhow::Result<RootConfig> {
+    Ok(RootConfig {
+        listen: Some(LOOPBACK),
+        name: brief.number.to_string(),
+        slots: Slots::cpus(brief.slots.into()),
+        tuning: job.tuning,
+        temporary: true,
+        rehearsal,
+        ..RootConfig::new(Home::open(&brief.folder)?)
+    })
+}
+
+fn serve_as_root(config: RootConfig, job: Job, go: &std::sync::mpsc::Receiver<()>) -> anyhow::Result<()> {
+    let id = config.home.worker.node;
+    let inputs = make_inputs(&config.home.path, job).context("cannot write the tasks' inputs")?;
+    let root = Root::start(config)?;
+    say(&Word::Ready { id, listens: root.address });
+    go.recv()?;
+    let (job, client) = (root.submit_in_place(inputs)?, root.client());
+    let mut cursor = 0;
+    loop {
+        let progress = client.watch(job, cursor, true)?;
+        cursor = progress.cursor;
+        if let Some(failed) = progress.results.iter().find(|result| result.state == State::Failed) {
+            bail!("a task failed: {}", failed.error.as_deref().unwrap_or("no cause is known"));
+        }
+        let done = progress.results.iter().filter(|result| result.state == State::Done);
+        let done = done.filter_map(|result| {
+            Some((result.node.as_ref()?.parse().ok()?, result.finished? - result.started?))
+        });
+        say(&Word::Done(unix_s(), done.collect()));
+        if progress.status.state.is_final() && progress.results.is_empty() {
+            // The nodes must stay attached until they have reported.
+            return Ok(go.recv()?);
+        }
+    }
+}
+
+pub fn node_config(
+    brief: &Brief,
+    ticket: Ticket,
+    parent: SocketAddr,
+    rehearsal: Arc<AtomicU64>,
+) -> NodeConfig {
+    NodeConfig {
+        parent: Some(parent.to_string()),
+        keeps_parent: true,
+        listen: matches!(brief.part, Part::Node { has_children: true, .. }).then_some(LOOPBACK),
+        slots: Some(Slots::cpus(brief.slots.into())),
+        name: Some(brief.number.to_string()),
+        state: Some(brief.folder.clone()),
+        orphan_exit: Some(Duration::from_secs(u32::MAX.into())),
+        rehearsal,
+        ..NodeConfig::new(ticket)
+    }
+}
+
+fn serve(brief: &Brief, rehearsal: Arc<AtomicU64>, go: &std::sync::mpsc::Receiver<()>) -> anyhow::Result<()> {
+    match &brief.part {
+        &Part::Root(job) => serve_as_root(root_config(brief, job, rehearsal)?, job, go),
+        Part::Node { ticket, parent, .. } => {
+            let config = node_config(brief, Ticket::load(&ticket.to_string_lossy())?, *parent, rehearsal);
+            tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
+                let node = Node::open(config)?;
+                say(&Word::Ready { id: node.member().id(), listens: node.listen_address() });
+                let (_never, signals) = tokio::sync::mpsc::channel(1);
+                Ok(node.run(signals, || say(&Word::Joined)).await?)
+            })
+        }
+    }
+}
+
+pub fn run() -> anyhow::Result<()> {
+    let mut lines = std::io::stdin().lines();
+    let brief: Brief = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())
+        .context("this command is for `sapwood emulate` to start")?;
+    let rehearsal = Arc::new(AtomicU64::new(brief.compute.as_nanos() as u64));
+    let report = Arc::new(Mutex::new(Report::default()));
+    let (seen, compute, part) = (report.clone(), rehearsal.clone(), brief.clone());
+    sapwood_node::watch_machine(move |now, machine| {
+        observe(&mut seen.lock().unwrap_or_else(PoisonError::into_inner), now, machine);
+    });
+    let (go, gate) = std::sync::mpsc::channel();
+    std::thread::Builder::new().spawn(move || {
+        let cause =
+            serve(&part, compute, &gate).map_or_else(|error| format!("{error:#}"), |()| "it left".into());
+        say(&Word::Failed(cause));
+    })?;
+    for order in lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
+        let lock = || report.lock().unwrap_or_else(PoisonError::into_inner);
+        match order {
+            Order::Go => drop(go.send(())),
+            Order::Compute(time) => rehearsal.store(time.as_nanos() as u64, Ordering::Relaxed),
+            Order::RecordStints => lock().is_recording = true,
+            Order::Report => {
+                let memory = system_figure("/proc/self/status", "VmHWM:");
+                let report = Report { memory, ..lock().clone() };
+                say(&Word::Report(report));
+            }
+        }
+    }
+    // The lock stops the node, so that it writes nothing more. The last process takes the common folder along.
+    let _stopped = report.lock();
+    if brief
+        .folder
+        .parent()
+        .and_then(Path::file_name)
+        .is_some_and(|name| name.to_string_lossy().starts_with(super::FOLDER_PREFIX))
+    {
+        let _ = (0..3).find(|_| std::fs::remove_dir_all(&brief.folder).is_ok());
+        let _ = brief.folder.parent().map(std::fs::remove_dir);
+    }
+    std::process::exit(0)
+}

@@ -1,0 +1,88 @@
+use super::member::{Brief, Job, Part, make_inputs, node_config, root_config};
+use super::relay::Relay;
+use crate::topology::Topology;
+use sapwood_node::Node;
+use sapwood_node::net::Ticket;
+use sapwood_protocol::{Ports, Tuning};
+use sapwood_root::Root;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+const TREE: &str = r#"
+task = { input = "20 kB" }
+node = [
+    { name = "root" },
+    { name = "fast", parent = "root", bandwidth = "40 Mbit/s", compute = "40 ms" },
+    { name = "slow", parent = "root", bandwidth = "1 Mbit/s", compute = "1 ms" },
+]"#;
+
+fn bytes_under(path: &Path) -> u64 {
+    match std::fs::read_dir(path) {
+        Ok(entries) => entries.map(|entry| bytes_under(&entry.unwrap().path())).sum(),
+        Err(_) => path.metadata().map_or(0, |file| file.len()),
+    }
+}
+
+#[test]
+fn a_shelved_transfer_goes_on_over_real_quic_with_no_byte_sent_twice() {
+    let (tree, folder) = (Topology::parse(TREE, "tree").unwrap(), tempfile::tempdir().unwrap());
+    let job = Job {
+        tasks: 60,
+        input: tree.input,
+        output: 0,
+        tuning: Tuning { ports: Ports::One, ..Tuning::default() },
+    };
+    let brief = |number: usize| Brief {
+        number,
+        folder: folder.path().join(number.to_string()),
+        slots: tree.nodes[number].working_slots(),
+        compute: tree.nodes[number].compute.unwrap_or_default(),
+        part: Part::Root(job),
+    };
+    let root = Root::start(root_config(&brief(0), job, Arc::default()).unwrap()).unwrap();
+    let relay = Relay::start(&tree.nodes, 1).unwrap();
+    relay.listens(0, root.address.unwrap());
+    let ticket = Ticket::load(brief(0).folder.join("node.ticket").to_str().unwrap()).unwrap();
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let (client, patience) = (root.client(), Instant::now() + Duration::from_secs(120));
+    let is_in_time = || assert!(Instant::now() < patience, "the pool stands still");
+
+    let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
+    let serve = |number: usize| {
+        let compute = Arc::new((brief(number).compute.as_nanos() as u64).into());
+        let config = node_config(&brief(number), ticket.clone(), relay.addresses[number], compute);
+        async {
+            let (_never, signals) = tokio::sync::mpsc::channel(1);
+            Node::open(config).unwrap().run(signals, || {}).await
+        }
+    };
+    std::thread::scope(|scope| {
+        let _stop = stop;
+        scope.spawn(|| {
+            runtime.block_on(async {
+                tokio::select! { _ = serve(1) => {} _ = serve(2) => {} _ = stopped => {} }
+            })
+        });
+        while client.tree().unwrap().nodes.len() < 3 {
+            is_in_time();
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        let id = root.submit_in_place(make_inputs(folder.path(), job).unwrap()).unwrap();
+        while client.status(id).unwrap().done < job.tasks {
+            is_in_time();
+            std::thread::sleep(Duration::from_millis(20));
+        }
+        // Chunks of a task that was taken back may still be arriving, so compare only two equal readings.
+        let (slow, stored) = loop {
+            is_in_time();
+            let before = bytes_under(&brief(2).folder.join("blobs"));
+            let slow = client.tree().unwrap().nodes.into_iter().find(|node| node.name == "2").unwrap();
+            if slow.bytes_in > 0 && before == bytes_under(&brief(2).folder.join("blobs")) {
+                break (slow, before);
+            }
+        };
+        assert!(slow.done > 0 && slow.interruptions > slow.done, "{slow:?}");
+        assert_eq!(slow.bytes_in, stored);
+    });
+}
