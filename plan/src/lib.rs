@@ -35,5 +35,6 @@ pub use local::LocalFile;
 pub use options::{JobFlags, JobOptions, SourceOption, StepFlags};
 pub use plan::{JobSettings, Plan, Step, StepSettings, Wide};
 pub use prepare::{Prepared, load_workflow_shape, prepare};
+pub use read::text::decode_text;
 pub use resume::{Key, Resume};
 pub use spec::{Sources, describe};

@@ -19,7 +19,7 @@ pub(crate) fn read(name: &str, cwd: &Path, limit: usize) -> Result<String, PlanE
         _ => File::open(cwd.join(name)).and_then(|file| read_within(&file, file.metadata()?.len(), limit)),
     };
     let name = label(name);
-    decode(bytes.map_err(|cause| PlanError::new(format!("cannot read {name}: {cause}")))?, name)
+    decode_text(bytes.map_err(|cause| PlanError::new(format!("cannot read {name}: {cause}")))?, name)
 }
 
 fn read_within(mut from: impl Read, size: u64, limit: usize) -> io::Result<Vec<u8>> {
@@ -52,7 +52,8 @@ pub(crate) fn line_at(bytes: &[u8], offset: usize) -> usize {
     1 + bytes.iter().take(offset).filter(|&&byte| byte == b'\n').count()
 }
 
-fn decode(bytes: Vec<u8>, name: &str) -> Result<String, PlanError> {
+/// The text of a file as people save it, with every line ending as `\n`. Errors start with `name`.
+pub fn decode_text(bytes: Vec<u8>, name: &str) -> Result<String, PlanError> {
     let mut bytes = match bytes[..] {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
             refuse!("{name} is a spreadsheet or an archive; save it as CSV or plain text")
