@@ -1,0 +1,95 @@
+# shellcheck shell=bash disable=SC2154
+# The Slurm part of test-launch.sh, which sources it: two nodes of 4 cores and 2 GPUs each, on loopback.
+
+mkdir slurm
+export SLURM_CONF=$work/slurm/slurm.conf
+cat >"$SLURM_CONF" <<END
+ClusterName=test
+SlurmctldHost=$(hostname -s)(127.0.0.1)
+AuthType=auth/none
+CredType=cred/none
+SlurmUser=$(id -un)
+StateSaveLocation=$work/slurm
+SlurmdSpoolDir=$work/slurm/%n
+SlurmctldPidFile=$work/slurm/control.pid
+SlurmdPidFile=$work/slurm/%n.pid
+ProctrackType=proctrack/linuxproc
+SelectType=select/cons_tres
+SelectTypeParameters=CR_Core_Memory
+SlurmdParameters=config_overrides
+SchedulerParameters=batch_sched_delay=0,sched_interval=1
+DefMemPerCPU=100
+MailProg=/bin/true
+GresTypes=gpu
+NodeName=DEFAULT CPUs=4 RealMemory=1000 Gres=gpu:2
+NodeName=n1 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17001
+NodeName=n2 NodeHostname=localhost NodeAddr=127.0.0.1 Port=17002
+PartitionName=all Nodes=n1,n2 Default=YES MaxTime=30 State=UP
+END
+mknod slurm/gpu0 c 1 3
+mknod slurm/gpu1 c 1 5
+echo "Name=gpu File=$work/slurm/gpu[0-1]" >slurm/gres.conf
+# Slurm finds no address, not even loopback's, on a machine that has no other.
+ip link add spare type bridge
+ip address add 10.9.0.1/24 dev spare
+ip link set spare up
+slurmctld -D >slurm/control.txt 2>&1 &
+for node in n1 n2; do
+    slurmd -D -N $node >slurm/$node.txt 2>&1 &
+done
+both_idle() { [[ $(sinfo --noheader --states=idle --format=%D 2>/dev/null) == 2 ]]; }
+eventually both_idle
+start_root
+
+queue_is_empty() { [[ -z $(squeue --noheader) ]]; }
+jobs_so_far() { squeue --noheader --states=all | wc -l; }
+launch() {
+    env --default-signal=INT "$sapwood" launch slurm --poll 300ms "$@" >launch.log 2>&1 &
+    launcher=$!
+}
+interrupt() {
+    local code=0
+    kill -INT "$launcher"
+    wait "$launcher" || code=$?
+    ((code == 130)) || fail "an interrupted launcher gave $code"
+}
+
+long=$("$sapwood" submit --estimate 60min -- true)
+launch --max-allocations 2 --idle-exit 2s --setup 'export GREETING=hello' -- --time 30 --cpus-per-task 2 --gres gpu:1
+eventually grep -q '60 min do not fit in an allocation of 30 min' launch.log
+(($(jobs_so_far) == 0)) || fail "an allocation was requested for a task that cannot fit"
+passed "a task longer than an allocation asks for none, and the reason is shown"
+
+job=$("$sapwood" submit --range 1..40 -- sh -c 'sleep 0.3; printenv GREETING')
+eventually tree_has '.name | startswith("slurm-")'
+tree_has '.resources == "cpu=2,gpu=1,mem=210MB"' || fail "a node does not offer its job's slots"
+expect 0 wait "$job"
+expect 0 log "$job" 1
+said hello
+(($(jobs_so_far) == 2)) || fail "$(jobs_so_far) allocations, not 2"
+"$sapwood" tasks "$long" --json | jq -e '.state == "waiting"' >/dev/null || fail "the long task was started"
+eventually queue_is_empty
+passed "allocations come as work waits, up to the limit, with Slurm's slots, and end when idle"
+
+expect 0 submit --wait --needs gpu=1 -- printenv CUDA_VISIBLE_DEVICES
+said '^[01]$'
+interrupt
+"$sapwood" cancel "$long" &>/dev/null || true
+passed "new work brings a new allocation, and gets its GPU"
+
+job=$("$sapwood" submit --range 1..2 -- sleep 600)
+launch --max-allocations 1 -- --nodes 2
+two_sleep() { [[ $(pgrep -cf '^sleep 600') == 2 ]]; }
+eventually two_sleep
+eventually tree_has '.name | endswith("-n1")'
+eventually tree_has '.name | endswith("-n2")'
+interrupt
+eventually queue_is_empty
+eventually none_runs 'sapwood (node|launch)|^sleep 600'
+passed "an allocation of two machines gives two nodes, and Ctrl-C ends it"
+
+expect 3 launch slurm --poll 100ms -- --partition nowhere
+said 'invalid partition'
+expect 3 launch slurm --poll 300ms --max-allocations 1 --setup 'echo no such module; false'
+said 'no such module'
+passed "repeated failures of sbatch or of the job stop the launcher with their message"

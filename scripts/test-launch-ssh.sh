@@ -1,0 +1,146 @@
+# shellcheck shell=bash disable=SC2154
+# The ssh part of test-launch.sh, which sources it.
+#
+#   this machine ─┬─ open      UDP gets through
+#                 ├─ walled    nftables drops UDP
+#                 └─ gateway ── inner   no route to this machine
+
+# Joins a new namespace to a bridge. Arguments: name, namespace of the bridge, network, last number.
+add_host() {
+    ip netns add "$1"
+    ip -n "$2" link add "to-$1" type veth peer name eth0 netns "$1"
+    ip -n "$2" link set "to-$1" master switch up
+    ip -n "$1" address add "10.$3.0.$4/24" dev eth0
+    ip -n "$1" address add "fd00:$3::$4/64" dev eth0 nodad
+    ip -n "$1" link set eth0 up
+    ip -n "$1" link set lo up
+    mkdir "$1"
+    ip netns exec "$1" "$(command -v sshd)" -f "$work/sshd_config" -E "$work/sshd.txt" \
+        -o "SetEnv HOME=$work/$1 TMPDIR=$work/$1"
+    printf 'Host %s\n  HostName 10.%s.0.%s\n' "$1" "$3" "$4" >>ssh_config
+}
+
+add_switch() {
+    ip -n "$1" link add switch type bridge
+    ip -n "$1" address add "10.$2.0.1/24" dev switch
+    ip -n "$1" address add "fd00:$2::1/64" dev switch nodad
+    ip -n "$1" link set switch up
+}
+
+mkdir -p /run/sshd /run/netns
+# ssh and sshd find the home folder in passwd, so they get one that leads away from the real files.
+awk -F: -v OFS=: -v home="$HOME" '$3 == 0 { $6 = home } 1' /etc/passwd >passwd
+mount --bind passwd /etc/passwd
+ssh-keygen -q -t ed25519 -N '' -f host_key
+ssh-keygen -q -t ed25519 -N '' -f user_key
+echo "* $(cat host_key.pub)" >known_hosts
+cat >sshd_config <<END
+HostKey $work/host_key
+AuthorizedKeysFile $work/user_key.pub
+StrictModes no
+PidFile none
+PermitUserRC no
+PasswordAuthentication no
+KbdInteractiveAuthentication no
+END
+cat >ssh_config <<END
+IdentityFile $work/user_key
+UserKnownHostsFile $work/known_hosts
+GlobalKnownHostsFile /dev/null
+KexAlgorithms curve25519-sha256
+END
+export SAPWOOD_SSH="ssh -F $work/ssh_config"
+
+ip netns attach near $$
+add_switch near 1
+add_host open near 1 2
+add_host walled near 1 3
+add_host gateway near 1 4
+add_switch gateway 2
+add_host inner gateway 2 2
+ip netns exec walled nft -f - <<END
+table inet wall {
+    chain out { type filter hook output priority 0; oifname eth0 meta l4proto udp drop; }
+}
+END
+start_root
+
+# Sends a file to a node and has it come back.
+round_trip() {
+    head -c 3000000 /dev/urandom >sent.bin
+    expect 0 submit --wait --on "$1" --input sent.bin --output back.bin --overwrite -- cp sent.bin back.bin
+    cmp sent.bin back.bin || fail "the file changed on its way to $1 and back"
+}
+
+printf '# the lab\r\n2/open\r\nwalled slots=1\r\nnobody-here@10.1.0.4\r\n10.1.0.2:9\r\n' >hosts
+expect 3 launch ssh --hosts-file hosts --setup 'export GREETING="it'\''s set"'
+said '^open +started'
+said '^walled +started.*over ssh'
+said '^10.1.0.4 +failed.*Permission denied'
+said '^10.1.0.2:9 +failed.*Connection refused'
+passed "each host of a hosts file gets its success or its cause"
+
+expect 0 submit --wait --on open -- printenv GREETING
+said "it's set"
+none_runs sapwood1_ || fail "a ticket is on a command line"
+passed "--setup reaches the tasks, and no command line holds a ticket"
+
+round_trip walled
+expect 0 tree
+said 'walled.*ssh'
+grep -q 'open.*ssh' out && fail "a host with UDP is tunnelled"
+passed "where UDP is dropped, the link goes over ssh, and tree shows it"
+
+pgrep -f '^ssh .* walled ' | xargs kill -KILL
+round_trip walled
+passed "the tunnel comes back after its ssh is killed"
+
+stop_root KILL
+start_root
+round_trip walled
+passed "a tunnelled node rejoins a root that was killed"
+
+expect 0 launch ssh open walled --json
+jq -e '[.hosts[].state] == ["running", "running"]' out >/dev/null || fail "a second launch started more nodes"
+expect 0 launch ssh --stop open walled
+eventually none_runs 'sapwood (node|launch)'
+passed "a second launch changes nothing, and --stop leaves no process"
+
+ip netns exec walled "$sapwood" node --join root/node.ticket --state walled/plain --orphan-exit 2s >out 2>&1 &&
+    fail "a node joined through the wall"
+said 'UDP.*blocked.*launch ssh'
+passed "a plain node says that UDP may be blocked, and what to do"
+
+expect 0 launch ssh inner --via gateway --slots 1
+tree_has '.name == "inner" and .parent == "gateway-relay"' || fail "inner is not below the gateway"
+round_trip inner
+expect 0 launch ssh inner --via gateway --stop
+eventually none_runs 'sapwood (node|launch)'
+passed "--via puts a relay on the gateway"
+
+expect 3 launch ssh fd00:1::2 --setup 'echo no such module; false'
+said 'failed.*no such module'
+passed "a host is reached by IPv6, and a failed --setup shows its output"
+
+stop_root TERM
+unset SAPWOOD_STATE
+nothing_remains() {
+    none_runs 'sapwood (node|launch)|^sleep 600' && ! compgen -G '*/sapwood-??????' >/dev/null
+}
+both_work() { [[ $(pgrep -cf '^sleep 600') == 2 ]]; }
+
+expect 0 run --ssh 1/open,1/walled --slots 0 --range 1..8 -- sh -c 'sleep 0.2; printenv SAPWOOD_NODE'
+said '^open$'
+said '^walled$'
+nothing_remains || fail "run left something on its hosts"
+passed "run --ssh uses its hosts and cleans up"
+
+for signal in INT KILL; do
+    env --default-signal=INT "$sapwood" run --ssh 1/open,1/walled --slots 0 --range 1..8 -- sleep 600 >out 2>&1 &
+    eventually both_work
+    kill "-$signal" $!
+    wait $! 2>/dev/null || true
+    eventually nothing_remains
+done
+passed "no node or task outlives a run that is interrupted or killed"
+export SAPWOOD_STATE=$work/root

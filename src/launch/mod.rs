@@ -1,0 +1,46 @@
+//! `sapwood launch`: starts nodes on other machines, by ssh or through Slurm.
+
+mod node;
+mod process;
+mod slurm;
+mod ssh;
+
+use anyhow::Result;
+
+use crate::exit::Exit;
+pub use ssh::RunHosts;
+
+/// Start nodes on other machines, by ssh or through Slurm
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  sapwood launch ssh alder birch\n  sapwood launch slurm -- --time 2:00:00 --cpus-per-task 16"
+)]
+pub struct Args {
+    #[command(subcommand)]
+    way: Way,
+}
+
+#[derive(clap::Subcommand)]
+enum Way {
+    /// Start a node on each host, with your own ssh and its config
+    Ssh(ssh::Args),
+    /// Ask Slurm for allocations while tasks wait
+    Slurm(slurm::Args),
+    /// Run a node inside a Slurm job, with the job's slots and time limit
+    Allocation(slurm::allocation::Args),
+    #[command(hide = true)]
+    Link,
+    #[command(hide = true)]
+    Agent,
+}
+
+pub fn run(args: Args, json: bool) -> Result<Exit> {
+    match args.way {
+        Way::Ssh(args) => return ssh::run(&args, json),
+        Way::Slurm(args) => return slurm::run(&args, json),
+        Way::Allocation(args) => slurm::allocation::run(args)?,
+        Way::Link => ssh::link::run()?,
+        Way::Agent => ssh::agent::run()?,
+    }
+    Ok(Exit::Success)
+}

@@ -1,0 +1,81 @@
+//! `launch allocation`: runs a node inside a Slurm job, with the job's cores, memory, GPUs and end.
+
+use std::path::PathBuf;
+use std::process::Stdio;
+use std::time::{Duration, SystemTime};
+
+use anyhow::{Context, Result, bail};
+use sapwood_node::net::{Ticket, host_name};
+use sapwood_node::runner::detect_slots;
+use sapwood_protocol::{GPU, Slots};
+
+use super::{Lifetime, commands};
+use crate::launch::node::{Home, Launch, NodeOptions};
+use crate::launch::process::{catch_signals, interrupted, time_argument, wait_for};
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example, in a batch script of your own:\n  srun --ntasks-per-node=1 sapwood launch allocation node.ticket"
+)]
+pub struct Args {
+    /// A file with a node ticket
+    ticket: PathBuf,
+    #[command(flatten)]
+    lifetime: Lifetime,
+    #[command(flatten)]
+    node: NodeOptions,
+}
+
+/// The tag of every node in this job, and the start of their names.
+pub fn tag_of(job: &str) -> String {
+    format!("slurm-{job}")
+}
+
+pub fn run(mut args: Args) -> Result<()> {
+    catch_signals()?;
+    let variable = |name: &str| std::env::var(name).ok();
+    let job = variable("SLURM_JOB_ID")
+        .context("this is not inside a Slurm job; `sapwood launch slurm` submits one")?;
+    let ticket = Ticket::load(&args.ticket.to_string_lossy())?;
+    let (mut granted, _) = detect_slots();
+    // GPUs that the job did not ask for are someone else's, even where they can be seen.
+    if ["SLURM_GPUS_ON_NODE", "SLURM_JOB_GPUS", "SLURM_STEP_GPUS"]
+        .into_iter()
+        .all(|name| variable(name).is_none())
+    {
+        granted.set(GPU, 0);
+    }
+    args.node.slots = Some(with_overrides(granted, args.node.slots.as_ref()));
+    args.node.tag.push(tag_of(&job));
+    let mut arguments = [args.node.arguments(), args.lifetime.arguments()].concat();
+    let host = variable("SLURMD_NODENAME").unwrap_or_else(host_name);
+    arguments.push(format!("--name={}-{host}", tag_of(&job)));
+    // Slurm sets this from 23.02 on.
+    let end = variable("SLURM_JOB_END_TIME")
+        .and_then(|end| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(end.parse().ok()?)));
+    let by_clock = end.and_then(|end| end.duration_since(SystemTime::now()).ok());
+    let left = commands::time_left(&job).or_else(|error| by_clock.map(Some).ok_or(error))?;
+    arguments.extend(left.map(|left| format!("--time-limit={}", time_argument(left))));
+
+    let folder = tempfile::TempDir::with_prefix("sapwood-").context("cannot make a temporary folder")?;
+    let home = Home(folder.path().to_owned());
+    let (ticket, setup) = (&ticket.to_line(), args.node.setup.as_deref());
+    let mut node =
+        Launch { home: &home, ticket, setup, arguments, tied: true, log: Stdio::inherit() }.start()?;
+    node.wait_until_joined(&home, interrupted)?;
+    wait_for(Duration::MAX, || (interrupted() || node.exit_status().is_some()).then_some(()));
+    node.let_go();
+    match node.exit_status() {
+        Some(status) if !status.success() && !interrupted() => bail!("the node failed ({status})"),
+        _ => Ok(()),
+    }
+}
+
+/// `--slots gpu=1,licence=2` changes those two and leaves the rest as granted.
+fn with_overrides(mut slots: Slots, overrides: Option<&Slots>) -> Slots {
+    overrides
+        .iter()
+        .flat_map(|overrides| overrides.iter())
+        .for_each(|(name, amount)| slots.set(name, amount));
+    slots
+}

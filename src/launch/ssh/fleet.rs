@@ -1,0 +1,166 @@
+//! Gives the same order to many hosts side by side, after their gateway if they have one.
+
+use std::io::{BufRead, BufReader, IsTerminal, Write};
+use std::process::{Child, Command, Stdio};
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use sapwood_node::net::Ticket;
+use sapwood_protocol::Slots;
+
+use super::Reach;
+use super::channel::{Action, Order, Outcome};
+use super::hosts::Host;
+use super::link::Plan;
+use super::session::{Binary, Login};
+use crate::launch::node::NodeOptions;
+use crate::launch::process::{fingerprint, this_binary, time_argument};
+
+const LOGINS_AT_ONCE: usize = 32;
+/// sshd starts to drop connections when 10 are logging in.
+const LOGINS_AT_ONCE_THROUGH_GATEWAY: usize = 8;
+const ROOT_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Fleet<'a> {
+    pub action: Action,
+    pub ticket: &'a Ticket,
+    pub hosts: &'a [Host],
+    pub reach: &'a Reach,
+    pub node: &'a NodeOptions,
+    pub orphan_exit: Duration,
+}
+
+pub struct Report {
+    /// The node's name.
+    pub name: String,
+    pub outcome: Outcome,
+    /// A tied node lives while this process's stdin is open.
+    pub link: Option<Child>,
+}
+
+impl Fleet<'_> {
+    /// Calls `told` as each host answers. The reports are in the order of the hosts, after the gateway's.
+    pub fn order(&self, told: impl Fn(&Report) + Sync) -> Result<Vec<Report>> {
+        let root = (self.action != Action::Stop)
+            .then(|| super::probe(self.ticket, &[], ROOT_PATIENCE))
+            .transpose()?;
+        let binary = self.binary()?;
+        let alone = self.hosts.len() == 1;
+        let plan = |host: &Host, node: &NodeOptions, parents: &[String]| Plan {
+            login: Login {
+                ssh: self.reach.ssh_command.clone(),
+                host: host.clone(),
+                jump: self.reach.via.clone().filter(|gateway| gateway.label() != host.label()),
+                may_prompt: alone && std::io::stderr().is_terminal(),
+                binary: binary.clone(),
+            },
+            order: self.order_for(host, node, parents),
+            root,
+            patience: self.orphan_exit,
+        };
+        let for_hosts = |parents: &[String], at_once| {
+            side_by_side(self.hosts, at_once, |host| carry_out(&plan(host, self.node, parents), &told))
+        };
+        let Some(gateway) = &self.reach.via else { return Ok(for_hosts(&[], LOGINS_AT_ONCE)) };
+
+        let relays_only = NodeOptions {
+            slots: Some(Slots::cpus(0)),
+            site: self.node.site.clone(),
+            ..NodeOptions::default()
+        };
+        let mut relay = plan(&Host { slots: None, ..gateway.clone() }, &relays_only, &[]);
+        relay.login.may_prompt = std::io::stderr().is_terminal();
+        relay.order.name += "-relay";
+        relay.order.arguments.push(format!("--listen=:{}", self.reach.via_port));
+        if self.action == Action::Stop {
+            // The hosts go first, since their last results pass through the relay.
+            let reports = for_hosts(&[], LOGINS_AT_ONCE_THROUGH_GATEWAY);
+            return Ok(std::iter::once(carry_out(&relay, &told)).chain(reports).collect());
+        }
+        let relay = carry_out(&relay, &told);
+        let reports = match &relay.outcome {
+            Outcome::Running { addresses, .. } => for_hosts(addresses, LOGINS_AT_ONCE_THROUGH_GATEWAY),
+            _ => {
+                let outcome = Outcome::Failed("not tried, since the gateway failed".into());
+                self.hosts
+                    .iter()
+                    .map(|host| Report { name: host.label(), outcome: outcome.clone(), link: None })
+                    .collect()
+            }
+        };
+        Ok(std::iter::once(relay).chain(reports).collect())
+    }
+
+    fn order_for(&self, host: &Host, node: &NodeOptions, parents: &[String]) -> Order {
+        let mut arguments =
+            NodeOptions { slots: host.slots.clone().or(node.slots.clone()), ..node.clone() }.arguments();
+        arguments.push(format!("--orphan-exit={}", time_argument(self.orphan_exit)));
+        Order {
+            action: self.action,
+            pool: self.ticket.pool(),
+            name: host.label(),
+            ticket: if self.action == Action::Stop { String::new() } else { self.ticket.to_line() },
+            parents: parents.to_vec(),
+            tunnel: self.reach.tunnel,
+            setup: node.setup.clone(),
+            arguments,
+        }
+    }
+
+    fn binary(&self) -> Result<Binary> {
+        if let Some(installed) = &self.reach.remote_binary {
+            return Ok(Binary::Installed(installed.clone()));
+        }
+        let (path, system) = match &self.reach.binary {
+            Some(path) => (std::path::absolute(path)?, None),
+            None => (this_binary()?, Some(this_system())),
+        };
+        Ok(Binary::Copied { fingerprint: fingerprint(&path)?, size: path.metadata()?.len(), path, system })
+    }
+}
+
+/// As `uname -sm` prints it.
+fn this_system() -> String {
+    match (std::env::consts::OS, std::env::consts::ARCH) {
+        ("macos", "aarch64") => "Darwin arm64".to_owned(),
+        ("macos", machine) => format!("Darwin {machine}"),
+        (_, machine) => format!("Linux {machine}"),
+    }
+}
+
+fn side_by_side(hosts: &[Host], at_once: usize, work: impl Fn(&Host) -> Report + Sync) -> Vec<Report> {
+    let waiting = Mutex::new(hosts.iter().enumerate());
+    let take = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
+    let work_on = || std::iter::from_fn(take).map(|(at, host)| (at, work(host))).collect::<Vec<_>>();
+    let mut reports: Vec<(usize, Report)> = std::thread::scope(|scope| {
+        let workers: Vec<_> = (0..at_once.min(hosts.len())).map(|_| scope.spawn(work_on)).collect();
+        workers
+            .into_iter()
+            .flat_map(|worker| worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    });
+    reports.sort_by_key(|(at, _)| *at);
+    reports.into_iter().map(|(_, report)| report).collect()
+}
+
+fn carry_out(plan: &Plan, told: &impl Fn(&Report)) -> Report {
+    let (outcome, link) =
+        start_link(plan).unwrap_or_else(|error| (Outcome::Failed(format!("{error:#}")), None));
+    let report = Report { name: plan.order.name.clone(), outcome, link };
+    told(&report);
+    report
+}
+
+fn start_link(plan: &Plan) -> Result<(Outcome, Option<Child>)> {
+    let mut command = Command::new(this_binary()?);
+    command.args(["launch", "link"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
+    let mut link = command.spawn().context("cannot start a process")?;
+    writeln!(link.stdin.as_mut().context("no pipe")?, "{}", serde_json::to_string(plan)?)?;
+    let mut line = String::new();
+    BufReader::new(link.stdout.take().context("no pipe")?).read_line(&mut line)?;
+    if plan.order.action != Action::StartTied {
+        drop(link.stdin.take());
+    }
+    Ok((serde_json::from_str(&line).ok().context("interrupted")?, Some(link)))
+}

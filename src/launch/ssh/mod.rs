@@ -1,0 +1,241 @@
+//! `launch ssh` and `run --ssh`.
+//!
+//! ```text
+//! launcher ── link ── ssh ══ agent ── node
+//!  (fleet)   one for         on the
+//!            each host       host
+//! ```
+
+pub mod agent;
+mod channel;
+mod fleet;
+mod hosts;
+pub mod link;
+mod session;
+mod tunnel;
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::path::PathBuf;
+use std::process::Child;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail};
+use sapwood_node::net::{self, LinkSettings, NetError, Role, Ticket};
+use sapwood_protocol::text::printable;
+use sapwood_protocol::units::parse_duration;
+use sapwood_root::Client;
+use serde_json::json;
+
+use super::node::NodeOptions;
+use super::process::block_on;
+use crate::exit::{Exit, NoRoot};
+use crate::output::{note, print, print_json};
+use crate::pool::PoolArgs;
+use channel::{Action, Outcome, Tunnel};
+use fleet::{Fleet, Report};
+use hosts::{Host, HostList};
+
+/// How long the nodes of a `run` wait for a root that has gone without a word.
+const RUN_ORPHAN_EXIT: Duration = Duration::from_secs(120);
+
+#[derive(clap::Args)]
+#[command(after_help = "Examples:
+  sapwood launch ssh alder ana@birch 'lab[01-12]'
+  sapwood launch ssh --hosts-file hosts --via login.example.org --setup 'module load python'
+  sapwood launch ssh --stop alder ana@birch")]
+pub struct Args {
+    /// [SLOTS/][USER@]NAME[:PORT], a name from your ssh config, or a range such as 'n[01-16]'
+    #[arg(value_name = "HOST", required_unless_present = "hosts_file")]
+    hosts: Vec<String>,
+    /// A file with a host on each line; - is stdin
+    #[arg(long, short = 'f', value_name = "FILE")]
+    hosts_file: Option<PathBuf>,
+    /// Stop this pool's nodes on those hosts, and remove their files
+    #[arg(long)]
+    stop: bool,
+    /// A node exits when it has reached no parent for this long
+    #[arg(long, value_name = "T", default_value = "1h", value_parser = parse_duration)]
+    orphan_exit: Duration,
+    #[command(flatten)]
+    pool: PoolArgs,
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    node: NodeOptions,
+}
+
+/// How hosts are reached.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Reaching hosts by ssh")]
+struct Reach {
+    /// Log in through this host, and put a relay on it
+    #[arg(long, value_name = "GATEWAY", value_parser = Host::parse)]
+    via: Option<Host>,
+    /// The relay's UDP port [default: any free one]
+    #[arg(long, value_name = "PORT", default_value_t = 0, hide_default_value = true, requires = "via")]
+    via_port: u16,
+    /// When to carry a node's packets over the ssh connection
+    #[arg(long, value_enum, value_name = "WHEN", default_value_t)]
+    tunnel: Tunnel,
+    /// The ssh command, with any options of your own
+    #[arg(long, value_name = "CMD", env = "SAPWOOD_SSH", default_value = "ssh")]
+    ssh_command: String,
+    /// Copy this build of sapwood to the hosts, in place of the running one
+    #[arg(long, value_name = "FILE", conflicts_with = "remote_binary")]
+    binary: Option<PathBuf>,
+    /// Use the sapwood at this path on the hosts, and copy nothing
+    #[arg(long, value_name = "PATH")]
+    remote_binary: Option<String>,
+}
+
+pub fn run(args: &Args, json: bool) -> Result<Exit> {
+    let hosts = read_hosts(&args.hosts, args.hosts_file.as_ref())?;
+    let fleet = Fleet {
+        action: if args.stop { Action::Stop } else { Action::Start },
+        ticket: &args.pool.node_ticket()?,
+        hosts: &hosts,
+        reach: &args.reach,
+        node: &args.node,
+        orphan_exit: args.orphan_exit,
+    };
+    let relay_width = args.reach.via.as_ref().map(|gateway| gateway.label().len() + "-relay".len());
+    let width = hosts.iter().map(|host| host.label().len()).chain(relay_width).max().unwrap_or(0);
+    let reports = fleet.order(|report| {
+        if !json {
+            let _ = print(format_args!("{:width$}  {}", report.name, describe(&report.outcome))); // the other hosts still count
+        }
+    })?;
+    if json {
+        print_json(&json!({ "hosts": reports.iter().map(as_json).collect::<Vec<_>>() }))?;
+    }
+    let failed = reports.iter().any(|report| matches!(report.outcome, Outcome::Failed(_)));
+    Ok(if failed { Exit::Unreachable } else { Exit::Success })
+}
+
+fn read_hosts(words: &[String], file: Option<&PathBuf>) -> Result<Vec<Host>> {
+    let mut list = HostList::default();
+    words.iter().try_for_each(|word| list.add(word)).map_err(|cause| anyhow!(cause))?;
+    if let Some(path) = file {
+        let text = hosts::read_file(path).with_context(|| format!("cannot read {}", path.display()))?;
+        list.add_file(&text).map_err(|cause| anyhow!("{}, {cause}", path.display()))?;
+    }
+    if list.hosts.is_empty() {
+        bail!("{} names no host", file.map_or("the list".into(), |path| path.display().to_string()));
+    }
+    Ok(list.hosts)
+}
+
+fn state_of(outcome: &Outcome) -> &'static str {
+    match outcome {
+        Outcome::Running { fresh: true, .. } => "started",
+        Outcome::Running { .. } => "running",
+        Outcome::Stopped => "stopped",
+        Outcome::NotRunning => "absent",
+        Outcome::Failed(_) => "failed",
+    }
+}
+
+fn describe(outcome: &Outcome) -> String {
+    let detail = match outcome {
+        Outcome::Running { fresh, tunnelled, .. } => {
+            [if *fresh { "" } else { " already" }, if *tunnelled { ", over ssh" } else { "" }].concat()
+        }
+        Outcome::Failed(cause) => format!(": {}", printable(cause)),
+        Outcome::NotRunning => ": no node of this pool ran there".to_owned(),
+        Outcome::Stopped => String::new(),
+    };
+    format!("{}{detail}", state_of(outcome))
+}
+
+fn as_json(Report { name, outcome, .. }: &Report) -> serde_json::Value {
+    json!({
+        "name": name,
+        "state": state_of(outcome),
+        "tunnelled": matches!(outcome, Outcome::Running { tunnelled: true, .. }),
+        "error": if let Outcome::Failed(cause) = outcome { Some(cause) } else { None },
+    })
+}
+
+/// The address at which one of `parents` answers, or the ticket's root if there are none.
+fn probe(ticket: &Ticket, parents: &[String], patience: Duration) -> Result<SocketAddr> {
+    let (addresses, role) =
+        if parents.is_empty() { (ticket.addresses(), Role::Root) } else { (parents, Role::Node) };
+    let found = block_on(async {
+        let peer = net::dial(addresses, ticket, &[role], LinkSettings::default(), patience).await?;
+        let mut address = peer.connection.remote_address();
+        address.set_ip(address.ip().to_canonical());
+        peer.close().await;
+        Ok::<_, NetError>(address)
+    })?;
+    Ok(found?)
+}
+
+/// The options of `run` that bring in other machines.
+#[derive(Clone, Debug, clap::Args)]
+#[command(next_help_heading = "Reaching hosts by ssh")]
+pub struct RunHosts {
+    /// Also run tasks on these hosts, each as [SLOTS/][USER@]NAME[:PORT]; nothing stays running there
+    #[arg(long, value_name = "HOST,…")]
+    ssh: Vec<String>,
+    /// The same, from a file with a host on each line
+    #[arg(long, value_name = "FILE")]
+    hosts_file: Option<PathBuf>,
+    /// Run this in a bash login shell on each host first, such as 'module load python'
+    #[arg(long, value_name = "CMD")]
+    setup: Option<String>,
+    #[command(flatten)]
+    reach: Reach,
+}
+
+/// Nodes that end when this is dropped, or when this process dies.
+pub struct Borrowed(Vec<Child>);
+
+impl RunHosts {
+    fn is_empty(&self) -> bool {
+        self.ssh.is_empty() && self.hosts_file.is_none()
+    }
+
+    /// Where the root must listen for these hosts, if there are any.
+    pub fn listen(&self) -> Option<SocketAddr> {
+        (!self.is_empty()).then(|| (Ipv4Addr::UNSPECIFIED, 0).into())
+    }
+
+    /// Blocks until every host has answered. It is an error only if no host gives a node.
+    pub fn borrow(&self, root: &Client) -> Result<Borrowed> {
+        if self.is_empty() {
+            return Ok(Borrowed(Vec::new()));
+        }
+        let ticket = &root.ticket(Role::Node, None)?;
+        let hosts = read_hosts(&self.ssh, self.hosts_file.as_ref())?;
+        let node = NodeOptions { setup: self.setup.clone(), ..NodeOptions::default() };
+        let fleet = Fleet {
+            action: Action::StartTied,
+            ticket,
+            hosts: &hosts,
+            reach: &self.reach,
+            node: &node,
+            orphan_exit: RUN_ORPHAN_EXIT,
+        };
+        let reports = fleet.order(|report| {
+            if let Outcome::Failed(_) = report.outcome {
+                note(format_args!("{} {}", report.name, describe(&report.outcome)));
+            }
+        })?;
+        let any_runs = reports
+            .iter()
+            .rev()
+            .take(hosts.len())
+            .any(|report| matches!(report.outcome, Outcome::Running { .. }));
+        let borrowed = Borrowed(reports.into_iter().filter_map(|report| report.link).collect());
+        any_runs.then_some(borrowed).ok_or_else(|| NoRoot("no host could start a node".into()).into())
+    }
+}
+
+impl Drop for Borrowed {
+    fn drop(&mut self) {
+        self.0.iter_mut().for_each(|link| drop(link.stdin.take()));
+        for link in &mut self.0 {
+            let _ = link.wait(); // a link limits its own wait for the host
+        }
+    }
+}
