@@ -3,6 +3,7 @@
 mod commands;
 mod exit;
 mod follow;
+mod launch;
 mod logging;
 mod output;
 mod pool;
@@ -37,6 +38,7 @@ enum Command {
     Run(Box<run::Args>),
     Root(Box<root::Args>),
     Node(Box<node::Args>),
+    Launch(Box<launch::Args>),
     Submit(Box<submit::Args>),
     #[command(flatten)]
     Jobs(jobs::Command),
@@ -93,7 +95,7 @@ impl Command {
     /// Whether it writes to pipes of processes that it has started, and so must outlive a broken one.
     fn starts_processes(&self) -> bool {
         match self {
-            Command::Run(_) | Command::Root(_) | Command::Node(_) => true,
+            Command::Run(_) | Command::Root(_) | Command::Node(_) | Command::Launch(_) => true,
             Command::Harness(command) => !matches!(command, HarnessCommand::Bound { .. }),
             _ => false,
         }
@@ -104,6 +106,7 @@ impl Command {
             Command::Run(args) => run::run(*args, json),
             Command::Root(args) => root::run(*args, json),
             Command::Node(args) => node::run(*args, json),
+            Command::Launch(args) => launch::run(*args, json),
             Command::Submit(args) => submit::run(*args, json),
             Command::Jobs(command) => command.run(json),
             Command::Tasks(args) => tasks::run(args, json),

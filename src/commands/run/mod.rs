@@ -6,6 +6,7 @@ use super::dry_run;
 use super::root::{Serving, tell_how_to_join};
 use crate::exit::Exit;
 use crate::follow::{self, Delivery, DeliveryArgs, Follower};
+use crate::launch::RunHosts;
 use crate::output::{count, note};
 use crate::signals;
 use anyhow::{Result, bail};
@@ -40,6 +41,8 @@ pub struct Args {
     job: JobOptions,
     #[command(flatten)]
     serving: Serving,
+    #[command(flatten)]
+    hosts: RunHosts,
 }
 
 /// The folder for runs in this working folder. It has the host in its name, as machines may share a home.
@@ -67,7 +70,7 @@ fn check_fit(plan: &Plan, slots: &Slots) -> Result<()> {
     Ok(())
 }
 
-pub fn run(args: Args, json: bool) -> Result<Exit> {
+pub fn run(mut args: Args, json: bool) -> Result<Exit> {
     // Set by the first Ctrl-C once there is a job to cancel; before that, and at the second, the process just ends.
     let is_stopping = Arc::new(AtomicBool::new(true));
     let flag = is_stopping.clone();
@@ -82,6 +85,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if args.job.dry_run {
         return dry_run::show(&plan, &|| Some(slots.clone()), json);
     }
+    let is_open = args.serving.listen.is_some();
+    args.serving.listen = args.serving.listen.or(args.hosts.listen());
     let is_alone = args.serving.listen.is_none();
     if is_alone {
         check_fit(&plan, &slots)?;
@@ -102,9 +107,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let state = home.path.clone();
     let config = RootConfig { slots, name: net::host_name(), temporary: true, ..args.serving.config(home) };
     let root = Root::start(config)?;
-    if !is_alone {
+    if is_open {
         tell_how_to_join(&root, &state);
     }
+    let _nodes = args.hosts.borrow(&root.client())?;
     let (client, id) = (root.client(), root.submit_in_place(job)?);
     is_stopping.store(false, Ordering::Relaxed);
     let mut delivery = Delivery::new(&client, id, plan.len(), landing, args.delivery, json);
