@@ -1,5 +1,6 @@
 //! What the root has learned about how long each step takes on each node.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
@@ -87,17 +88,32 @@ impl TimeTable {
     /// The step's time on each of `nodes`. An unknown pair is guessed from the step's times elsewhere (or
     /// `fallback_s`, if it never ran) and from how the node did on other steps.
     pub fn estimates(&self, step: &str, nodes: &[&str], fallback_s: f64) -> Vec<Estimate> {
-        let slowness = self.log_slowness();
-        let slowness = |node: &str| slowness.get(node).map_or(0.0, |&(sum, count)| sum / count);
-        let typical = match self.steps.get(step).filter(|known| !known.is_empty()) {
-            Some(known) => mean(known.iter().map(|(node, pair)| pair.mean_s.ln() - slowness(node))),
-            None => fallback_s.max(SECONDS_MIN).ln(),
+        self.estimates_of(&[(step, fallback_s)], nodes).pop().unwrap_or_default()
+    }
+
+    /// [`Self::estimates`] for several steps, each with its fallback, in one pass over the table.
+    pub fn estimates_of(&self, steps: &[(&str, f64)], nodes: &[&str]) -> Vec<Vec<Estimate>> {
+        let totals = LazyCell::new(|| self.log_slowness());
+        let slowness = |node: &str| totals.get(node).map_or(0.0, |&(sum, count)| sum / count);
+        let row = |&(step, fallback_s): &(&str, f64)| {
+            let typical = LazyCell::new(|| match self.steps.get(step).filter(|known| !known.is_empty()) {
+                Some(known) => mean(known.iter().map(|(node, pair)| pair.mean_s.ln() - slowness(node))),
+                None => fallback_s.max(SECONDS_MIN).ln(),
+            });
+            let estimate = |node: &&str| match self.get(step, node) {
+                Some(pair) => Estimate { seconds: pair.mean_s, measured: true },
+                None => Estimate { seconds: (*typical + slowness(node)).exp(), measured: false },
+            };
+            nodes.iter().map(estimate).collect()
         };
-        let estimate = |node: &&str| match self.get(step, node) {
-            Some(pair) => Estimate { seconds: pair.mean_s, measured: true },
-            None => Estimate { seconds: (typical + slowness(node)).exp(), measured: false },
-        };
-        nodes.iter().map(estimate).collect()
+        steps.iter().map(row).collect()
+    }
+
+    /// The step's mean over all its runs, on whichever nodes they were.
+    pub fn typical_s(&self, step: &str) -> Option<f64> {
+        let pairs = self.steps.get(step)?.values();
+        let runs: f64 = pairs.clone().map(|pair| pair.runs as f64).sum();
+        (runs > 0.0).then(|| pairs.map(|pair| pair.mean_s * pair.runs as f64).sum::<f64>() / runs)
     }
 
     /// For each node, the sum and count of its log times above the mean of each step that it shares.

@@ -70,11 +70,14 @@ pub fn parse_matrix(text: &str, machines: Option<usize>) -> Result<Named> {
     Ok(named)
 }
 
-/// The first candidate that most lines have, or else a space.
+/// The first candidate that most lines have outside quotes, or else a space.
 fn separator(text: &str) -> u8 {
     let lines: Vec<&str> = text.lines().filter(|line| !line.trim().is_empty()).take(200).collect();
     let mut candidates = [b'\t', b';', b'|', b','].into_iter();
-    let lines_with = |mark: u8| lines.iter().filter(|line| line.contains(mark as char)).count();
+    let lines_with = |mark: u8| {
+        let has_mark = |line: &&&str| line.split('"').step_by(2).any(|bare| bare.contains(mark as char));
+        lines.iter().filter(has_mark).count()
+    };
     candidates.find(|&mark| 2 * lines_with(mark) > lines.len()).unwrap_or(b' ')
 }
 

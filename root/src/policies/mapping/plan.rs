@@ -1,0 +1,235 @@
+//! Making a plan from the pool as it stands, and taking back the tasks that it has no place for.
+
+use super::Mapper;
+use super::bag::BagId;
+use super::feed::Allotment;
+use super::solve::{Cost, Demand, Running, solve};
+use crate::scheduler::{Core, NodeState};
+use sapwood_protocol::*;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// Steps in one plan. Later ones join it only for nodes that would otherwise have nothing, up to twice this.
+const STEPS_MAX: usize = 64;
+/// What a task is taken to last if nothing is known of its step.
+const FIRST_GUESS_S: f64 = 1.0;
+/// A guess is shortened by this factor, so that a close call goes to the node that has not been tried.
+const OPTIMISM: f64 = 0.8;
+/// A task that has outlasted its time is expected to run for this share of its age again.
+const OVERRUN: f64 = 0.5;
+/// What the root and a node add to a round trip.
+const HANDLING_S: f64 = 0.005;
+const AHEAD_MAX: f64 = 64.0;
+/// The root rests this many times as long as a plan is reckoned to have taken.
+const REST_FACTOR: f64 = 10.0;
+/// A plan is reviewed after this share of the time that it covers, within these limits.
+const REVIEW_SHARE: f64 = 0.1;
+const REVIEW_S: (f64, f64) = (0.25, 5.0);
+
+/// Placed tasks that have not started, oldest first. A plan may move them.
+type Unstarted = BTreeMap<(BagId, NodeId), Vec<AttemptId>>;
+
+impl Mapper {
+    pub(super) fn plan(&mut self, core: &mut Core) {
+        let unstarted = self.unstarted(core);
+        let nodes: Vec<&NodeState> =
+            core.connected().filter(|node| node.member.slots.slot_total() > 0).collect();
+        let window = self.window(core, &nodes, &unstarted);
+        for &((job, step), _) in &window {
+            self.bags.entry((job, step)).and_modify(|bag| bag.weigh(&core.jobs[&job], step));
+        }
+        let demands = self.demands(core, &nodes, &window, &unstarted);
+        let solution = solve(&demands, &self.running(core, &nodes));
+
+        self.bags.values_mut().for_each(|bag| bag.allotted = 0);
+        self.queues.retain(|_, queue| {
+            queue.allotments.clear();
+            !queue.is_empty()
+        });
+        for (at, node) in nodes.iter().enumerate() {
+            let (id, rtt_s) = (node.member.id(), self.links.route(core, node.member.id()).rtt_s);
+            for ((&(bag, _), demand), counts) in window.iter().zip(&demands).zip(&solution.counts) {
+                let Some(cost) = demand.costs[at].filter(|_| counts[at] > 0) else { continue };
+                let round_s = cost.run_s.max(cost.transfer_s * cost.room as f64);
+                let ahead = ((rtt_s + HANDLING_S + cost.transfer_s) / round_s).min(AHEAD_MAX);
+                self.queues.entry(id).or_default().allotments.push(Allotment {
+                    bag,
+                    tasks: counts[at],
+                    priority: (demand.priority, core.jobs[&bag.0].plan.steps[bag.1].settings.priority),
+                    is_trial: cost.wants_trial,
+                    task_s: cost.run_s,
+                    ahead: cost.is_measured.then_some(ahead),
+                });
+            }
+        }
+        self.keep_or_recall(core, unstarted);
+        for (&node, queue) in &self.queues {
+            self.hungry.insert(node);
+            for allotment in &queue.allotments {
+                self.bags
+                    .entry(allotment.bag)
+                    .and_modify(|bag| bag.allotted = bag.allotted.saturating_add(allotment.tasks));
+            }
+        }
+        let review_s = (solution.makespan_s * REVIEW_SHARE).clamp(REVIEW_S.0, REVIEW_S.1);
+        self.review = core.now + Duration::from_secs_f64(review_s);
+        self.rested =
+            core.now + Duration::from_secs_f64(solution.effort_s * REST_FACTOR) + Duration::from_micros(1);
+        self.is_stale = false;
+    }
+
+    fn unstarted(&self, core: &Core) -> Unstarted {
+        let mut unstarted = Unstarted::new();
+        for (id, placed) in &self.placed {
+            if core
+                .attempts
+                .get(id)
+                .is_some_and(|it| it.run.is_none() && !it.stopping && it.lost_until.is_none())
+            {
+                unstarted.entry((placed.bag, placed.node)).or_default().push(*id);
+            }
+        }
+        unstarted.values_mut().for_each(|ids| ids.sort_unstable_by_key(|id| id.serial));
+        unstarted
+    }
+
+    fn can_run(&self, core: &Core, bag: BagId, node: &NodeState) -> bool {
+        node.can_run(&core.jobs[&bag.0].steps[bag.1].kind, core.now)
+            && !self.bags[&bag].shuns(node.member.id(), core.now)
+    }
+
+    /// The steps to plan, by priority and then age, each with its number of tasks.
+    fn window(&self, core: &Core, nodes: &[&NodeState], unstarted: &Unstarted) -> Vec<(BagId, u32)> {
+        let waiting = |&bag: &BagId| {
+            let job = core.jobs.get(&bag.0)?;
+            let sent =
+                unstarted.range((bag, NodeId(0))..=(bag, NodeId(u64::MAX))).map(|(_, ids)| ids.len() as u32);
+            let tasks = job.steps[bag.1].ready + sent.sum::<u32>();
+            let may_go = job.steps[bag.1].kind_id.is_some() && core.may_hand_out(bag.0, bag.1);
+            (tasks > 0 && may_go).then_some((Reverse(job.plan.settings.priority), bag, tasks))
+        };
+        let mut steps: Vec<_> = self.bags.keys().filter_map(waiting).collect();
+        steps.sort_unstable();
+        // For each node, how many more tasks it takes to keep it busy.
+        let mut unfed: Vec<u64> =
+            nodes.iter().map(|node| node.member.slots.slot_total().div_ceil(WHOLE)).collect();
+        let mut window = Vec::new();
+        for (_, bag, tasks) in steps {
+            let able: Vec<usize> =
+                (0..nodes.len()).filter(|&at| self.can_run(core, bag, nodes[at])).collect();
+            if able.iter().any(|&at| window.len() < STEPS_MAX || unfed[at] > 0) {
+                window.push((bag, tasks));
+                let mut left = u64::from(tasks);
+                for at in able {
+                    let taken = left.min(unfed[at]);
+                    (unfed[at], left) = (unfed[at] - taken, left - taken);
+                }
+            }
+            if window.len() >= 2 * STEPS_MAX
+                || window.len() >= STEPS_MAX && unfed.iter().all(|&tasks| tasks == 0)
+            {
+                break;
+            }
+        }
+        window
+    }
+
+    fn demands(
+        &self,
+        core: &Core,
+        nodes: &[&NodeState],
+        window: &[(BagId, u32)],
+        unstarted: &Unstarted,
+    ) -> Vec<Demand> {
+        let names: Vec<&str> = nodes.iter().map(|node| &*node.name).collect();
+        let kind = |bag: BagId| &core.jobs[&bag.0].steps[bag.1].kind;
+        let guess = |bag| kind(bag).lasts.map_or(FIRST_GUESS_S, |lasts| lasts.as_secs_f64());
+        let steps: Vec<(&str, f64)> =
+            window.iter().map(|&(bag, _)| (&*self.bags[&bag].key, guess(bag))).collect();
+        let estimates = self.times.table.estimates_of(&steps, &names);
+        let routes: Vec<_> = nodes.iter().map(|node| self.links.route(core, node.member.id())).collect();
+        let mut oldest_run: BTreeMap<(BagId, NodeId), f64> = BTreeMap::new();
+        for (id, placed) in &self.placed {
+            if let Some(run) = core.attempts.get(id).and_then(|attempt| attempt.run) {
+                let age_s = oldest_run.entry((placed.bag, placed.node)).or_default();
+                *age_s = age_s.max((core.now - run.since).as_secs_f64());
+            }
+        }
+        let demand = |(&(id, tasks), estimates): (&(BagId, u32), Vec<_>)| {
+            let bag = &self.bags[&id];
+            let cost = |(at, estimate): (usize, sapwood_schedulers::mapping::Estimate)| {
+                let (node, route) = (nodes[at].member.id(), routes[at]);
+                let (sent, age_s) = (unstarted.get(&(id, node)), oldest_run.get(&(id, node)).copied());
+                let is_new = !bag.visited.contains(&node);
+                self.can_run(core, id, nodes[at]).then(|| Cost {
+                    run_s: match estimate.measured {
+                        true => estimate.seconds,
+                        false => (estimate.seconds * OPTIMISM).max(age_s.unwrap_or(0.0) * (1.0 + OVERRUN)),
+                    },
+                    transfer_s: bag.task_bytes() * route.s_per_byte,
+                    setup_s: if is_new { bag.shared_bytes * route.s_per_byte } else { 0.0 },
+                    room: nodes[at].member.slots.room_for(&kind(id).needs).max(1),
+                    is_measured: estimate.measured,
+                    wants_trial: !estimate.measured && (is_new || sent.is_some() && age_s.is_none()),
+                    sent_s: sent.map(|ids| (core.now - self.placed[&ids[0]].at).as_secs_f64()),
+                })
+            };
+            let costs = estimates.into_iter().enumerate().map(cost).collect();
+            Demand { tasks, priority: core.jobs[&id.0].plan.settings.priority, rule: bag.rule, costs }
+        };
+        window.iter().zip(estimates).map(demand).collect()
+    }
+
+    /// What each node runs, for any job.
+    fn running(&self, core: &Core, nodes: &[&NodeState]) -> Vec<Vec<Running>> {
+        let mut runs: Vec<_> =
+            core.attempts.iter().filter_map(|(&id, it)| Some((id, it.run?, &it.kind))).collect();
+        runs.sort_unstable_by_key(|&(id, ..)| id);
+        let mut running = vec![Vec::new(); nodes.len()];
+        for (id, run, kind) in runs {
+            let at = nodes.binary_search_by_key(&run.worker.node, |node| node.member.id());
+            let (Ok(at), Some(job)) = (at, core.jobs.get(&id.job)) else { continue };
+            let step = job.plan.step_of(id.task);
+            let usual =
+                job.steps[step].mean_time().or(kind.lasts).map_or(FIRST_GUESS_S, |time| time.as_secs_f64());
+            let expected_s = self.times.mean_s(id.job, step, &nodes[at].name).unwrap_or(usual);
+            let age_s = (core.now - run.since).as_secs_f64();
+            let left_s = if age_s < expected_s { expected_s - age_s } else { age_s * OVERRUN };
+            running[at].push(Running { left_s, room: nodes[at].member.slots.room_for(&kind.needs).max(1) });
+        }
+        running
+    }
+
+    /// A task that is on its way stays if the plan has one like it there, and none there of a higher priority.
+    fn keep_or_recall(&mut self, core: &mut Core, unstarted: Unstarted) {
+        let mut kept: Vec<(NodeId, i32, AttemptId, usize)> = Vec::new();
+        let mut recalled = BTreeSet::new();
+        for ((bag, node), ids) in unstarted {
+            let Some(queue) = self.queues.get_mut(&node) else { continue };
+            let at = queue.allotments.iter().position(|it| it.bag == bag);
+            for id in ids.into_iter().filter(|id| !self.placed[id].is_recalled) {
+                match at.filter(|&at| queue.allotments[at].tasks > 0) {
+                    Some(at) => {
+                        let allotment = &mut queue.allotments[at];
+                        (allotment.tasks, allotment.is_trial) = (allotment.tasks - 1, false);
+                        kept.push((node, allotment.priority.0, id, at));
+                    }
+                    None => drop(recalled.insert(id)),
+                }
+            }
+        }
+        for (node, priority, id, at) in kept {
+            let Some(queue) = self.queues.get_mut(&node) else { continue };
+            let is_waiting = !core.nodes[&node].free().fits(&core.attempts[&id].kind.needs);
+            if is_waiting && queue.allotments.iter().any(|it| it.tasks > 0 && it.priority.0 > priority) {
+                queue.allotments[at].tasks += 1;
+                recalled.insert(id);
+            }
+        }
+        for id in recalled {
+            core.recall(id);
+            self.placed.entry(id).and_modify(|placed| placed.is_recalled = true);
+        }
+    }
+}

@@ -1,0 +1,112 @@
+//! Learning from every job's tasks, and keeping the table across restarts.
+
+use crate::scheduler::{Core, Job, recall};
+use sapwood_plan::{Plan, Step};
+use sapwood_protocol::*;
+use sapwood_schedulers::mapping::{Measures, TimeTable};
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Ask for this to get a [`TimesView`].
+pub const TIMES_TOPIC: &str = "times";
+const MEMO: &str = "times-1";
+/// While jobs run. When the last ends, the table is saved as soon as its size allows.
+const SAVE_EVERY: Duration = Duration::from_secs(30);
+const REST_PER_BYTE: Duration = Duration::from_micros(1);
+/// A longer key is cut, and ends in a hash of the whole.
+const KEY_MAX: usize = 160;
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct TimesView {
+    /// Sorted by step, then node.
+    pub times: Vec<PairView>,
+    pub measures: Option<Measures>,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct PairView {
+    pub step: String,
+    pub node: String,
+    pub mean_s: f64,
+    pub runs: u64,
+}
+
+/// Steps with one key are expected to take the same time.
+pub fn step_key(step: &Step) -> String {
+    let mut key = step.signature();
+    if step.settings.needs != Slots::cpus(1) {
+        key += &format!(" [{}]", step.settings.needs);
+    }
+    if let Some((cut, _)) = key.char_indices().nth(KEY_MAX) {
+        key = format!("{}… [{}]", &key[..cut], &blake3::hash(key.as_bytes()).to_hex()[..8]);
+    }
+    key
+}
+
+#[derive(Default)]
+pub struct Times {
+    pub table: TimeTable,
+    /// Each step's key. A job may have left the core by the time that its last results are noticed.
+    jobs: BTreeMap<JobId, (Arc<Plan>, Vec<String>)>,
+    has_news: bool,
+    saved: Time,
+    rested: Time,
+}
+
+impl Times {
+    pub fn restore(memos: &BTreeMap<String, Vec<u8>>) -> Times {
+        Times { table: recall(memos, MEMO), ..Times::default() }
+    }
+
+    pub fn add_job(&mut self, job: &Job) {
+        self.jobs.insert(job.record.id, (job.plan.clone(), job.plan.steps.iter().map(step_key).collect()));
+    }
+
+    pub fn end_job(&mut self, id: JobId) {
+        self.jobs.remove(&id);
+    }
+
+    /// Returns whether plans are now stale.
+    pub fn record(&mut self, core: &Core, finished: &Finished) -> bool {
+        let (Some((plan, keys)), Some(node)) =
+            (self.jobs.get(&finished.id.job), core.nodes.get(&finished.worker.node))
+        else {
+            return false;
+        };
+        let step = plan.step_of(finished.id.task);
+        if !finished.outcome.succeeded() || plan.steps[step].settings.wide.is_some() {
+            return false;
+        }
+        self.has_news = true;
+        self.table.record(&keys[step], &node.name, finished.outcome.elapsed.as_secs_f64())
+    }
+
+    pub fn mean_s(&self, job: JobId, step: usize, node: &str) -> Option<f64> {
+        Some(self.table.get(self.jobs.get(&job)?.1.get(step)?, node)?.mean_s)
+    }
+
+    pub fn next_save(&self) -> Option<Time> {
+        self.has_news.then(|| if self.jobs.is_empty() { self.rested } else { self.saved + SAVE_EVERY })
+    }
+
+    pub fn save_if_due(&mut self, core: &mut Core) {
+        if self.next_save().is_some_and(|at| at <= core.now) {
+            let bytes = codec::encode(&self.table);
+            self.rested = core.now + REST_PER_BYTE * bytes.len() as u32;
+            (self.has_news, self.saved) = (false, core.now);
+            core.save_bytes(MEMO, bytes);
+        }
+    }
+
+    pub fn view(&self) -> TimesView {
+        let times = self.table.pairs().map(|(step, node, pair)| PairView {
+            step: step.to_owned(),
+            node: node.to_owned(),
+            mean_s: pair.mean_s,
+            runs: pair.runs,
+        });
+        TimesView { times: times.collect(), measures: self.table.measures() }
+    }
+}
