@@ -54,13 +54,13 @@ interrupt() {
     ((code == 130)) || fail "an interrupted launcher gave $code"
 }
 
-long=$("$sapwood" submit --estimate 60min -- true)
+long=$("$sapwood" submit --estimate 60min -- true 2>out)
 launch --max-allocations 2 --idle-exit 2s --setup 'export GREETING=hello' -- --time 30 --cpus-per-task 2 --gres gpu:1
 eventually grep -q '60 min do not fit in an allocation of 30 min' launch.log
 (($(jobs_so_far) == 0)) || fail "an allocation was requested for a task that cannot fit"
 passed "a task longer than an allocation asks for none, and the reason is shown"
 
-job=$("$sapwood" submit --range 1..40 -- sh -c 'sleep 0.3; printenv GREETING')
+job=$("$sapwood" submit --range 1..40 -- sh -c 'sleep 0.3; printenv GREETING' 2>out)
 eventually tree_has '.name | startswith("slurm-")'
 tree_has '.resources == "cpu=2,gpu=1,mem=210MB"' || fail "a node does not offer its job's slots"
 expect 0 wait "$job"
@@ -77,7 +77,7 @@ interrupt
 "$sapwood" cancel "$long" &>/dev/null || true
 passed "new work brings a new allocation, and gets its GPU"
 
-job=$("$sapwood" submit --range 1..2 -- sleep 600)
+job=$("$sapwood" submit --range 1..2 -- sleep 600 2>out)
 launch --max-allocations 1 -- --nodes 2
 two_sleep() { [[ $(pgrep -cf '^sleep 600') == 2 ]]; }
 eventually two_sleep
@@ -86,7 +86,19 @@ eventually tree_has '.name | endswith("-n2")'
 interrupt
 eventually queue_is_empty
 eventually none_runs 'sapwood (node|launch)|^sleep 600'
-passed "an allocation of two machines gives two nodes, and Ctrl-C ends it"
+"$sapwood" tasks "$job" --json >out
+jq -se 'all(.state != "failed")' out >/dev/null || fail "tasks failed because their allocation ended"
+passed "an allocation of two machines gives two nodes, and Ctrl-C ends it and fails no task"
+
+expect 0 cancel "$job"
+long=$("$sapwood" submit --estimate 59s -- true 2>out)
+expect 0 submit --estimate 30s -- sleep 600
+sbatch --quiet --time 1 --cpus-per-task 2 --output slurm/own.txt --wrap "$sapwood launch allocation root/node.ticket"
+eventually tree_has '.running > 0'
+"$sapwood" tasks "$long" --json | jq -e '.state == "waiting"' >/dev/null || fail "a task started that cannot finish"
+scancel --batch --signal=TERM --me
+eventually queue_is_empty
+passed "a node in a user's own job knows the time left"
 
 expect 3 launch slurm --poll 100ms -- --partition nowhere
 said 'invalid partition'

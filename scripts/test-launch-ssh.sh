@@ -3,7 +3,7 @@
 #
 #   this machine ─┬─ open      UDP gets through
 #                 ├─ walled    nftables drops UDP
-#                 └─ gateway ── inner   no route to this machine
+#                 └─ gateway ── inner   UDP only between these two; inner has no route to this machine
 
 # Joins a new namespace to a bridge. Arguments: name, namespace of the bridge, network, last number.
 add_host() {
@@ -58,11 +58,13 @@ add_host walled near 1 3
 add_host gateway near 1 4
 add_switch gateway 2
 add_host inner gateway 2 2
-ip netns exec walled nft -f - <<END
+for host in walled gateway; do
+    ip netns exec $host nft -f - <<END
 table inet wall {
     chain out { type filter hook output priority 0; oifname eth0 meta l4proto udp drop; }
 }
 END
+done
 start_root
 
 # Sends a file to a node and has it come back.
@@ -106,17 +108,20 @@ expect 0 launch ssh --stop open walled
 eventually none_runs 'sapwood (node|launch)'
 passed "a second launch changes nothing, and --stop leaves no process"
 
-ip netns exec walled "$sapwood" node --join root/node.ticket --state walled/plain --orphan-exit 2s >out 2>&1 &&
+ip netns exec walled "$sapwood" node --join root/node.ticket --state walled/plain >out 2>&1 &&
     fail "a node joined through the wall"
 said 'UDP.*blocked.*launch ssh'
 passed "a plain node says that UDP may be blocked, and what to do"
 
 expect 0 launch ssh inner --via gateway --slots 1
+said '^gateway-relay +started, over ssh'
+said '^inner +started$'
 tree_has '.name == "inner" and .parent == "gateway-relay"' || fail "inner is not below the gateway"
 round_trip inner
+passed "--via puts a relay on a gateway that admits only ssh"
 expect 0 launch ssh inner --via gateway --stop
 eventually none_runs 'sapwood (node|launch)'
-passed "--via puts a relay on the gateway"
+passed "--stop ends the relay too"
 
 expect 3 launch ssh fd00:1::2 --setup 'echo no such module; false'
 said 'failed.*no such module'
@@ -141,6 +146,6 @@ for signal in INT KILL; do
     kill "-$signal" $!
     wait $! 2>/dev/null || true
     eventually nothing_remains
+    passed "no node or task outlives a run that gets SIG$signal"
 done
-passed "no node or task outlives a run that is interrupted or killed"
 export SAPWOOD_STATE=$work/root

@@ -49,7 +49,7 @@ eventually() {
 expect() {
     local wanted=$1 code=0
     shift
-    "$sapwood" "$@" >out 2>&1 || code=$?
+    timeout 60 "$sapwood" "$@" >out 2>&1 || code=$?
     ((code == wanted)) || fail "sapwood $* gave $code, not $wanted"
 }
 

@@ -1,5 +1,6 @@
 //! `launch allocation`: runs a node inside a Slurm job, with the job's cores, memory, GPUs and end.
 
+use std::io::ErrorKind;
 use std::path::PathBuf;
 use std::process::Stdio;
 use std::time::{Duration, SystemTime};
@@ -13,6 +14,8 @@ use super::{Lifetime, commands};
 use crate::launch::node::{Home, Launch, NodeOptions};
 use crate::launch::process::{catch_signals, interrupted, time_argument, wait_for};
 
+const RECALL_POLL: Duration = Duration::from_secs(2);
+
 #[derive(clap::Args)]
 #[command(
     after_help = "Example, in a batch script of your own:\n  srun --ntasks-per-node=1 sapwood launch allocation node.ticket"
@@ -20,6 +23,9 @@ use crate::launch::process::{catch_signals, interrupted, time_argument, wait_for
 pub struct Args {
     /// A file with a node ticket
     ticket: PathBuf,
+    /// Leave when that file is removed
+    #[arg(long)]
+    while_ticket_exists: bool,
     #[command(flatten)]
     lifetime: Lifetime,
     #[command(flatten)]
@@ -63,7 +69,14 @@ pub fn run(mut args: Args) -> Result<()> {
     let mut node =
         Launch { home: &home, ticket, setup, arguments, tied: true, log: Stdio::inherit() }.start()?;
     node.wait_until_joined(&home, interrupted)?;
-    wait_for(Duration::MAX, || (interrupted() || node.exit_status().is_some()).then_some(()));
+    // NFS answers `stat` from its cache, but asks the server when a file is opened.
+    let is_gone = |error: std::io::Error| {
+        matches!(error.kind(), ErrorKind::NotFound | ErrorKind::StaleNetworkFileHandle)
+    };
+    let is_recalled = || args.while_ticket_exists && std::fs::File::open(&args.ticket).is_err_and(is_gone);
+    while wait_for(RECALL_POLL, || (interrupted() || node.exit_status().is_some()).then_some(())).is_none()
+        && !is_recalled()
+    {}
     node.let_go();
     match node.exit_status() {
         Some(status) if !status.success() && !interrupted() => bail!("the node failed ({status})"),

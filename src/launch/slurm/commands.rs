@@ -43,15 +43,26 @@ impl Job {
 /// The jobs of one launcher. They share a name, so even one whose `sbatch` never answered is found.
 pub struct Slurm {
     pub job_name: String,
-    pub timeout: Duration,
+    timeout: Duration,
+    give_up: fn() -> bool,
 }
 
 impl Slurm {
+    pub fn new(timeout: Duration) -> Slurm {
+        Slurm { job_name: format!("sapwood-{:08x}", rand::random::<u32>()), timeout, give_up: interrupted }
+    }
+
+    /// From now on commands run in spite of Ctrl-C, and so get less time.
+    pub fn wind_down(&mut self) {
+        self.timeout = self.timeout.min(Duration::from_secs(10));
+        self.give_up = || false;
+    }
+
     /// Returns the job's id.
     pub fn submit(&self, arguments: &[String], script: &str) -> Result<String> {
         let mut sbatch = Command::new("sbatch");
         sbatch.args(arguments).arg("--parsable").arg(format!("--job-name={}", self.job_name));
-        let printed = output_of(sbatch, script, self.timeout, interrupted)?;
+        let printed = output_of(sbatch, script, self.timeout, self.give_up)?;
         let id =
             printed.lines().filter_map(|line| line.trim().split(';').next()?.parse::<u64>().ok()).next_back();
         Ok(id.with_context(|| format!("sbatch printed no job id: {:?}", printed.trim()))?.to_string())
@@ -60,7 +71,12 @@ impl Slurm {
     /// Includes those that ended in the last few minutes.
     pub fn jobs(&self) -> Result<Vec<Job>> {
         let name = format!("--name={}", self.job_name);
-        let listed = squeue(&[&name, "--states=all", "--format=%A|%T|%l|%r"], self.timeout)?;
+        let listed = output_of(
+            squeue(&[&name, "--states=all", "--format=%A|%T|%l|%r"]),
+            "",
+            self.timeout,
+            self.give_up,
+        )?;
         let job = |line: &str| match line.trim().splitn(4, '|').collect::<Vec<_>>()[..] {
             [id, state, limit, reason] => Some(Job {
                 id: id.into(),
@@ -74,12 +90,11 @@ impl Slurm {
     }
 
     pub fn cancel_queued(&self) -> Result<()> {
-        output_of(self.scancel(&["--state=PENDING"]), "", self.timeout, interrupted).map(drop)
+        output_of(self.scancel(&["--state=PENDING"]), "", self.timeout, self.give_up).map(drop)
     }
 
-    /// Runs after Ctrl-C too, so it does not wait long.
     pub fn cancel_all(&self) -> Result<()> {
-        output_of(self.scancel(&[]), "", self.timeout.min(Duration::from_secs(10)), || false).map(drop)
+        output_of(self.scancel(&[]), "", self.timeout, self.give_up).map(drop)
     }
 
     fn scancel(&self, arguments: &[&str]) -> Command {
@@ -91,17 +106,18 @@ impl Slurm {
 
 /// `None` if the job has no limit.
 pub fn time_left(job: &str) -> Result<Option<Duration>> {
-    Ok(parse_time(&squeue(&[&format!("--jobs={job}"), "--format=%L"], Duration::from_secs(60))?))
+    let squeue = squeue(&[&format!("--jobs={job}"), "--format=%L"]);
+    Ok(parse_time(&output_of(squeue, "", Duration::from_secs(60), interrupted)?))
 }
 
-fn squeue(arguments: &[&str], timeout: Duration) -> Result<String> {
+fn squeue(arguments: &[&str]) -> Command {
     let mut squeue = Command::new("squeue");
     squeue.args(["--noheader", "--all"]).args(arguments);
     // A user's defaults would filter or reformat the list.
     for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SQUEUE_")) {
         squeue.env_remove(name);
     }
-    output_of(squeue, "", timeout, interrupted)
+    squeue
 }
 
 /// Files stand in for pipes, so that a command that stalls can hold nothing up.

@@ -15,6 +15,7 @@ use super::Args;
 use super::allocation::tag_of;
 use super::commands::{Job, Phase, Slurm, requested_time};
 use super::plan::Offer;
+use crate::launch::node::LEAVE_TIME_MAX;
 use crate::launch::process::{interrupted, tail, wait_for};
 use crate::output::note;
 
@@ -76,10 +77,7 @@ impl<'a> Launcher<'a> {
         Launcher {
             args,
             client: Arc::new(client),
-            slurm: Slurm {
-                job_name: format!("sapwood-{:08x}", rand::random::<u32>()),
-                timeout: args.slurm_timeout,
-            },
+            slurm: Slurm::new(args.slurm_timeout),
             script,
             folder,
             offer: Offer { time_limit: requested_time(&args.sbatch), labels, ..Offer::default() },
@@ -126,10 +124,22 @@ impl<'a> Launcher<'a> {
         Ok(())
     }
 
-    pub fn cancel_all(&self) {
-        if (self.unsure || !self.allocations.is_empty())
-            && let Err(error) = self.slurm.cancel_all()
-        {
+    /// Call it once the nodes have been told to leave. Slurm signals every process of a job that it cancels,
+    /// which tasks would take for a failure of their own, so the nodes first get time to hand them back.
+    pub fn cancel_all(&mut self) {
+        if !self.unsure && self.allocations.is_empty() {
+            return;
+        }
+        self.slurm.wind_down();
+        let any_runs = |jobs: Vec<Job>| jobs.iter().any(|job| job.state == "RUNNING");
+        let cancelled = self.slurm.cancel_queued().and_then(|()| {
+            let start = Instant::now();
+            while start.elapsed() < LEAVE_TIME_MAX && self.slurm.jobs().is_ok_and(any_runs) {
+                std::thread::sleep(Duration::from_secs(1));
+            }
+            self.slurm.cancel_all()
+        });
+        if let Err(error) = cancelled {
             note(format_args!("{error:#}; run `scancel --name={}`", self.slurm.job_name));
         }
     }

@@ -101,6 +101,7 @@ pub fn run(args: &Args, json: bool) -> Result<Exit> {
 
     let mut launcher = Launcher::new(args, client, batch_script(args, &binary, &ticket_file), folder);
     let ended = launcher.run();
+    drop(ticket_file); // the nodes leave when it is gone
     launcher.cancel_all();
     if json {
         print_json(&serde_json::json!({ "allocations": launcher.submitted() }))?;
@@ -132,6 +133,7 @@ fn copy_binary(folder: &Path) -> Result<PathBuf> {
 fn batch_script(args: &Args, binary: &Path, ticket: &Path) -> String {
     let (binary, ticket) = (binary.to_string_lossy(), ticket.to_string_lossy());
     let mut words = vec![binary.to_string(), "launch".into(), "allocation".into(), ticket.into()];
+    words.push("--while-ticket-exists".into());
     words.extend([args.lifetime.arguments(), args.node.arguments()].concat());
     words.extend(args.node.setup.as_ref().map(|setup| format!("--setup={setup}")));
     format!(
