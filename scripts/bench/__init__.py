@@ -1,0 +1,1 @@
+"""The benchmark, and the tests that need network namespaces."""

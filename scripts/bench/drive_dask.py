@@ -1,0 +1,81 @@
+"""Dask distributed: a scheduler, workers and a client, each a process."""
+
+import os
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from distributed import Client  # type: ignore[import-not-found]
+
+from .driver import PORT, Figures, Order, fetch_and_work, grown, obey
+from .network import enter
+from .processes import check, memory_mb, wait_until, watch_idle
+
+DASK = [sys.executable, "-m", "dask"]
+
+
+def cluster(order: Order, saturation: str) -> tuple[Any, int, list[int]]:
+    """The client, and the process ids of the scheduler and the workers."""
+    os.environ["DASK_DISTRIBUTED__SCHEDULER__WORKER_SATURATION"] = saturation
+    os.environ["DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED"] = "False"
+    os.environ["DASK_LOGGING__DISTRIBUTED"] = "warning"
+    address, quiet = f"tcp://{order.address}:{PORT}", ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
+    scheduler = subprocess.Popen([*DASK, "scheduler", "--host", order.address, "--port", str(PORT), *quiet])
+    workers = [
+        subprocess.Popen(
+            [*enter(namespace), *DASK, "worker", address, "--no-nanny", f"--nthreads={slots}", *quiet]
+        )
+        for namespace, slots in order.workers()
+    ]
+    client = Client(address, timeout=90)
+    client.wait_for_workers(len(workers), timeout=90)
+    return client, scheduler.pid, [worker.pid for worker in workers]
+
+
+def timed(client: Any, task: Callable[[Any], Any], items: Sequence[Any], expected: list[Any]) -> Figures:
+    began = time.monotonic()
+    results = client.gather(client.map(task, items, pure=False))
+    seconds = time.monotonic() - began
+    check(results == expected, "wrong results")
+    return {"s": seconds}
+
+
+def tiny(order: Order) -> Figures:
+    def task(_: int) -> int:
+        return subprocess.call(["/bin/true"])
+
+    return timed(cluster(order, "inf")[0], task, range(order.tasks), [0] * order.tasks)
+
+
+def items(order: Order) -> Figures:
+    return timed(cluster(order, "inf")[0], abs, range(order.tasks), list(range(order.tasks)))
+
+
+def uneven(order: Order) -> Figures:
+    def task(script: str) -> str:
+        return subprocess.check_output(["sh", "-c", script], text=True).strip()
+
+    scripts = [fetch_and_work(order.address, name) for name in order.sums]
+    return timed(cluster(order, "1.0")[0], task, scripts, list(order.sums.values()))
+
+
+def queue(order: Order) -> Figures:
+    client, scheduler, _ = cluster(order, "1.0")
+    before = memory_mb(scheduler)
+    futures = client.map(time.sleep, range(1000, 1000 + order.tasks))
+
+    def held() -> int:
+        return int(client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
+
+    wait_until("all are queued", lambda: held() == len(futures), 120, 0.2)
+    return grown(before, memory_mb(scheduler))
+
+
+def idle(order: Order) -> Figures:
+    return watch_idle(cluster(order, "1.0")[2][0], order.watch_s)
+
+
+if __name__ == "__main__":
+    obey({"tiny": tiny, "items": items, "uneven": uneven, "queue": queue, "idle": idle})

@@ -1,0 +1,161 @@
+"""Runs sapwood and its peers side by side, and writes the table and chart of docs/benchmarks.md."""
+
+import argparse
+import json
+import os
+import platform
+import resource
+import subprocess
+import sys
+import time
+from pathlib import Path
+from typing import Any
+
+from . import install, report, sandbox
+from .processes import Failure, fresh_run
+from .rows import Bench, Entry, entries
+
+REPOSITORY = Path(__file__).resolve().parents[2]
+RELEASE = REPOSITORY / "target/release"
+QUIC_ALONE = RELEASE / "examples/quic_alone"
+ROWS = tuple(dict.fromkeys(entry.row for entry in entries()))
+
+
+def say(text: str) -> None:
+    print(text, file=sys.stderr, flush=True)
+
+
+def arguments() -> argparse.Namespace:
+    def absolute(text: str) -> Path:
+        return Path(text).resolve()
+
+    example = "Example: scripts/benchmark --peers-dir ~/peers --rows tiny start --peers xargs"
+    parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__, epilog=example)
+    add = parser.add_argument
+    add("--peers-dir", type=absolute, metavar="DIR", help="where peers are installed; outside the repository")
+    add("--rows", nargs="*", choices=ROWS, default=ROWS, help="default: all; none only reports, with --merge")
+    add("--peers", nargs="*", choices=install.PEERS, default=install.PEERS, help="default: all")
+    add(
+        "--repeats",
+        type=int,
+        default=3,
+        metavar="N",
+        help="rounds; slow peers run in every third (default: 3)",
+    )
+    add("--scale", type=float, default=1, metavar="X", help="multiplies task counts and sizes (default: 1)")
+    add(
+        "--minutes", type=float, default=11, help="repeat no run that would end later than this (default: 11)"
+    )
+    add("--binary", type=absolute, metavar="FILE", help="the sapwood to measure (default: build a release)")
+    add("--results", type=absolute, default=REPOSITORY / "target/benchmark.json", metavar="FILE", help="JSON")
+    add("--merge", action="store_true", help="keep the file's results for what is not run now")
+    add("--publish", action="store_true", help="also rewrite the table, chart and JSON under docs/")
+    args = parser.parse_args()
+    if not (args.repeats > 0 and args.scale > 0):
+        parser.error("--repeats and --scale must be above 0")
+    args.entries = [e for e in entries() if e.row in args.rows and e.peer in ("sapwood", *args.peers)]
+    args.peers = sorted({entry.peer for entry in args.entries} - {"sapwood", "quic"})
+    if set(args.peers) - {"xargs"} and (not args.peers_dir or args.peers_dir.is_relative_to(REPOSITORY)):
+        parser.error("give --peers-dir, a folder outside the repository, or choose fewer --peers")
+    args.peers_dir = args.peers_dir or Path()
+    return args
+
+
+def prepare(args: argparse.Namespace) -> None:
+    """All that needs the network, which the measurements do not have."""
+    build = ["cargo", "build", "--release", "--workspace"]
+    if not args.binary:
+        subprocess.run([*build, "--bin", "sapwood", "--example", "quic_alone"], cwd=REPOSITORY, check=True)
+    elif any(entry.peer == "quic" for entry in args.entries) and not QUIC_ALONE.exists():
+        subprocess.run([*build, "--example", "quic_alone"], cwd=REPOSITORY, check=True)
+    for peer in args.peers:
+        if not install.version(args.peers_dir, peer):
+            say(f"installing {peer} in {args.peers_dir}")
+            install.install(args.peers_dir, peer)
+
+
+def machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.split(": ")[1] for line in lines if line.startswith("model name")), platform.machine())
+    kernel = ".".join(platform.release().split(".")[:2])
+    return f"{len(os.sched_getaffinity(0))} cores of {model}, Linux {kernel}"
+
+
+def earlier_results(args: argparse.Namespace) -> dict[str, Any]:
+    if not args.merge:
+        return {"scale": args.scale, "machine": machine(), "versions": {}, "entries": {}}
+    results: dict[str, Any] = json.loads(args.results.read_text())
+    if args.entries and (results["scale"], results["machine"]) != (args.scale, machine()):
+        raise Failure(f"{args.results} is for --scale {results['scale']} on {results['machine']}")
+    return results
+
+
+def cpu_s() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
+
+
+def measure(entry: Entry, bench: Bench, record: dict[str, Any]) -> None:
+    before = cpu_s()
+    try:
+        with fresh_run(bench.data.with_name("run")) as run:
+            figures = entry.measure(bench, run)
+    except Failure as failure:
+        record["failures"] += 1
+        say(f"{entry.key} FAILED: {failure}")
+        return
+    # Of all its processes, set-up included, and not scaled. It tells more than time on a busy machine.
+    figures["cpu_s"] = cpu_s() - before
+    record["samples"].append({name: float(f"{value:.5g}") for name, value in figures.items()})
+    say(f"{entry.key:26} " + "  ".join(f"{name} {report.number(value)}" for name, value in figures.items()))
+
+
+def measure_all(args: argparse.Namespace, folder: Path) -> int:
+    bench = Bench(args.binary or RELEASE / "sapwood", QUIC_ALONE, args.peers_dir, folder / "data", args.scale)
+    bench.data.mkdir()
+    results, deadline = earlier_results(args), time.monotonic() + 60 * args.minutes
+    results["versions"] |= {peer: install.version(args.peers_dir, peer) for peer in args.peers}
+    args.results.parent.mkdir(parents=True, exist_ok=True)
+    taken_s: dict[str, float] = {}
+    for round_ in range(args.repeats):
+        for entry in args.entries:
+            began = time.monotonic()
+            if round_ == 0:
+                results["entries"][entry.key] = {"share": entry.share, "samples": [], "failures": 0}
+            elif (entry.is_slow and round_ % 3) or began + taken_s[entry.key] > deadline:
+                continue
+            measure(entry, bench, results["entries"][entry.key])
+            taken_s[entry.key] = time.monotonic() - began
+            args.results.write_text(json.dumps(results, indent=1) + "\n")
+    show(args, results)
+    return int(any(results["entries"][entry.key]["failures"] for entry in args.entries))
+
+
+def show(args: argparse.Namespace, results: dict[str, Any]) -> None:
+    print(report.table(results))
+    if args.publish:
+        report.publish(results, REPOSITORY / "docs")
+
+
+def main() -> int:
+    args = arguments()
+    try:
+        if folder := sandbox.folder():
+            return measure_all(args, folder)
+        results = earlier_results(args)
+        if not args.entries:
+            show(args, results)
+            return 0
+        if obstacle := sandbox.obstacle():
+            raise Failure(f"network namespaces cannot be made here: {obstacle}")
+        prepare(args)
+        return sandbox.enter("bench.main")
+    except (Failure, OSError, ValueError, subprocess.CalledProcessError) as error:
+        say(f"benchmark: {error}")
+        return 2
+    except KeyboardInterrupt:
+        return 130
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,133 @@
+"""Tests of sapwood on real, shaped links between network namespaces, and with a large file."""
+
+import argparse
+import filecmp
+import json
+import sys
+import time
+from pathlib import Path
+
+from . import sandbox
+from .network import HEAD_ADDRESS, Host, cable, star
+from .pool import Pool
+from .processes import MB, Failure, Run, check, fresh_run, memory_mb, random_file, wait_until
+
+LINKS_MBIT_S = (50, 10, 2)
+TOLERANCE = 0.2
+MEMORY_MAX_MB = 100
+UNREACHABLE = 3
+
+
+def submit_copies(pool: Pool, files: int, size: int, then: str = "true") -> str:
+    for number in range(files):
+        random_file(pool.run.folder / f"in/{number}", size)
+    job = ["--each-file", "in/*", "--output", "{/}", "--shell", "--", f"cp {{}} {{/}} && {then}"]
+    return pool.ask("submit", *job).stdout.strip()
+
+
+def check_copies(pool: Pool, job: str) -> float:
+    """Returns the peak memory of `fetch`."""
+    pool.ask("wait", job)
+    fetched = pool.ask("fetch", job, "--out", "out")
+    for original in (pool.run.folder / "in").iterdir():
+        copy = pool.run.folder / "out" / original.name
+        check(copy.exists() and filecmp.cmp(original, copy, shallow=False), f"{copy} differs from its input")
+    return fetched.peak_mb
+
+
+def bandwidth(run: Run, args: argparse.Namespace) -> str:
+    """After an ordinary job, `tree` shows what each link can carry."""
+    head, hosts = star(run, None, LINKS_MBIT_S)
+    pool = Pool(run, args.binary, head, HEAD_ADDRESS)
+    pool.root()
+    for rate, host in zip(LINKS_MBIT_S, hosts, strict=True):
+        pool.node(f"link-{rate}", 1, host=host)
+    for number in range(40):
+        random_file(run.folder / f"in/{number}", MB // 2)
+    pool.ask("submit", "--wait", "--each-file", "in/*", "--shell", "--", "test -s {} && sleep 0.25")
+    nodes = pool.nodes()
+    shown = {rate: (nodes[f"link-{rate}"]["bandwidth_bit_s"] or 0) / MB for rate in LINKS_MBIT_S}
+    summary = ", ".join(f"{seen:.2f} of {rate} Mbit/s" for rate, seen in shown.items())
+    check(all(abs(seen / rate - 1) <= TOLERANCE for rate, seen in shown.items()), summary)
+    return summary
+
+
+def relay(run: Run, args: argparse.Namespace) -> str:
+    """The gateway forwards no packets, so the node reaches nothing but the relay on it."""
+    head, gateway, inner = Host(run), Host(run), Host(run)
+    pool = Pool(run, args.binary, head, cable(0, head, gateway))
+    inner_side = cable(1, gateway, inner)
+    gateway.shell("echo 0 > /proc/sys/net/ipv4/ip_forward")
+    pool.root()
+    run.call([*pool.node_command("inner", 2, inner), "--orphan-exit", "1s"], expect=UNREACHABLE)
+    pool.node("inner", 2, *pool.relay(gateway, inner_side)[1], host=inner)
+    check_copies(pool, submit_copies(pool, 20, 100_000))
+    check(pool.nodes()["inner"]["parent"] == "relay", "the node is not below the relay")
+    return "20 files went down and came back"
+
+
+def new_address(run: Run, args: argparse.Namespace) -> str:
+    """The node's address changes under two running tasks, with more to come."""
+    head, laptop = Host(run), Host(run)
+    pool, gate = Pool(run, args.binary, head, cable(0, head, laptop)), run.folder / "gate"
+    run.env["GATE"] = str(gate)
+    pool.root()
+    pool.node("laptop", 2, host=laptop)
+    job = submit_copies(pool, 20, 100_000, 'until [ -e "$GATE" ]; do sleep 0.05; done')
+    wait_until("two tasks run", lambda: pool.json("status", job)["running"] == 2)
+    laptop.shell("ip address del 10.77.0.2/24 dev net0; ip address add 10.77.0.99/24 dev net0")
+    began = time.monotonic()
+    gate.touch()
+    check_copies(pool, job)
+    attempts = [json.loads(line)["attempts"] for line in pool.ask("tasks", job, "--json").stdout.splitlines()]
+    check(attempts == [1] * 20, f"tasks ran again: {attempts}")
+    return f"no task ran twice, and the job ended {time.monotonic() - began:.1f} s later"
+
+
+def large_file(run: Run, args: argparse.Namespace) -> str:
+    """Down through root, relay and node, and back up as an output."""
+    pool = Pool(run, args.binary)
+    root, (middle, below) = pool.root(), pool.relay()
+    node = pool.node("node", 1, *below)
+    random_file(run.folder / "in/large", args.megabytes * MB)
+    submitted = pool.ask(
+        "submit", "--input", "in/large", "--output", "large", "--", "cp", "in/large", "large"
+    )
+    peaks = {"submit": submitted.peak_mb, "fetch": check_copies(pool, submitted.stdout.strip())}
+    peaks |= {"root": memory_mb(root.pid), "relay": memory_mb(middle.pid), "node": memory_mb(node.pid)}
+    summary = f"{args.megabytes} MB; peaks: " + ", ".join(f"{name} {mb:.0f} MB" for name, mb in peaks.items())
+    check(max(peaks.values()) < MEMORY_MAX_MB, summary)
+    return summary
+
+
+TESTS = {"bandwidth": bandwidth, "relay": relay, "new-address": new_address, "large-file": large_file}
+
+
+def main() -> int:
+    example = "Example: scripts/test-namespaces target/release/sapwood"
+    parser = argparse.ArgumentParser(prog="scripts/test-namespaces", description=__doc__, epilog=example)
+    parser.add_argument("binary", type=lambda text: Path(text).resolve(), help="the sapwood to test")
+    parser.add_argument("--megabytes", type=int, default=1000, help="the large file's size (default: 1000)")
+    parser.add_argument("--only", nargs="+", choices=TESTS, default=TESTS)
+    args = parser.parse_args()
+    if not args.binary.is_file():
+        parser.error(f"there is no file {args.binary}")
+    if not (folder := sandbox.folder()):
+        if obstacle := sandbox.obstacle():
+            print(f"skipped: network namespaces cannot be made here: {obstacle}")
+            return 0
+        return sandbox.enter("bench.namespace_tests")
+    failures = 0
+    for name in args.only:
+        began = time.monotonic()
+        try:
+            with fresh_run(folder / name) as run:
+                outcome = f"ok: {TESTS[name](run, args)}"
+        except Failure as failure:
+            outcome, failures = f"FAILED: {failure}", failures + 1
+        print(f"{name} ({time.monotonic() - began:.0f} s) {outcome}", flush=True)
+    return int(failures > 0)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
