@@ -154,6 +154,12 @@ pub struct Choices {
     /// The most slots that a moldable job gets
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
     pub width_limit: Option<u32>,
+    /// Whether a job takes its home site when that has room, whatever the fit.
+    #[arg(skip)]
+    pub home_first: bool,
+    /// A site's speed, as in `gpu-lab=2.5`; repeat it for more sites. Other sites' speeds are learned
+    #[arg(long = "site-speed", value_name = "NAME=X", value_parser = parse_site_speed)]
+    pub site_speeds: Vec<(String, f64)>,
     /// For [`Share::ByLength`], the longest estimate of each site but the last, in seconds. If empty, an hour
     /// for the first site and four times more for each next one.
     #[arg(skip)]
@@ -174,6 +180,8 @@ impl Default for Choices {
             threshold: 0.0,
             mold: Mold::None,
             width_limit: None,
+            home_first: false,
+            site_speeds: Vec::new(),
             length_limits: Vec::new(),
             seed: 0,
         }
@@ -190,6 +198,12 @@ impl Choices {
 fn parse_within(text: &str, least: f64) -> Result<f64, String> {
     let number = text.trim().parse().ok().filter(|number| (least..=1000.0).contains(number));
     number.ok_or_else(|| format!("expected a number from {least} to 1000"))
+}
+
+fn parse_site_speed(text: &str) -> Result<(String, f64), String> {
+    let named = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
+    let (name, speed) = named.ok_or("expected a site and its speed, as in gpu-lab=2.5")?;
+    Ok((name.trim().to_owned(), parse_within(speed, 0.001)?))
 }
 
 pub fn parse_slowdown(text: &str) -> Result<f64, String> {

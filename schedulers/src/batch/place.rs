@@ -102,6 +102,9 @@ impl Placer<'_> {
         let best = || roomy().min_by_key(|&site| free[site]);
         let fastest = || roomy().min_by_key(|&site| (Reverse(Key(self.pool.sites[site].speed)), free[site]));
         let first = roomy().next()?;
+        if self.choices.home_first && roomy().any(|site| shape.home == Some(site)) {
+            return shape.home;
+        }
         let fit = match self.choices.policy {
             Policy::FirstFitJob => Fit::First,
             Policy::BestFitJob => Fit::Best,

@@ -23,7 +23,7 @@ impl LaneKey {
             Policy::Sjf | Policy::LargestRatio => Some(key),
             Policy::Scan | Policy::QueuePriority => Some(LaneKey { queue: job.queue, ..key }),
             _ => {
-                let home = job.shape.home.filter(|_| choices.threshold > 0.0);
+                let home = job.shape.home.filter(|_| choices.threshold > 0.0 || choices.home_first);
                 Some(LaneKey { shape: Shape { home, ..job.shape.clone() }, ..key })
             }
         }

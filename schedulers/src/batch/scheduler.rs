@@ -1,7 +1,7 @@
 //! The events that the scheduler is told of, and the pass that starts jobs.
 
 use super::choices::{Choices, Share};
-use super::job::{Entry, Job, JobId, Piece, Site, SiteId, Start, Turn, expected_end};
+use super::job::{Entry, Job, JobId, Piece, Shape, Site, SiteId, Start, Turn, expected_end};
 use super::place::{Placement, Placer};
 use super::pool::{Pool, total};
 use super::queue::Queue;
@@ -66,7 +66,10 @@ impl Scheduler {
     /// Takes on a job that already runs, as after a restart. Its sites need not be back yet. False if its
     /// id is in use.
     pub fn adopt(&mut self, job: Job, started: f64, pieces: Vec<Piece>) -> bool {
-        let Some(entry) = self.admit(job) else { return false };
+        self.admit(job).map(|entry| self.run_on(entry, started, pieces)).is_some()
+    }
+
+    fn run_on(&mut self, entry: Entry, started: f64, pieces: Vec<Piece>) -> f64 {
         if let Some(last) =
             pieces.iter().map(|piece| piece.site).max().filter(|&last| last >= self.local.len())
         {
@@ -76,7 +79,7 @@ impl Scheduler {
         let end = expected_end(started, entry.estimate, stretch);
         self.pool.start(entry, pieces, end);
         self.invalidate_plans();
-        true
+        stretch
     }
 
     /// A job has ended or was cancelled, running or not. False if it is unknown.
@@ -97,6 +100,28 @@ impl Scheduler {
         self.invalidate_plans();
         self.enqueue(entry);
         true
+    }
+
+    /// A job that has started got other pieces than it was given, or none. Returns its stretch there.
+    pub fn relocate(&mut self, now: f64, id: JobId, pieces: Vec<Piece>) -> Option<f64> {
+        let (entry, ..) = self.pool.stop(id)?;
+        Some(self.run_on(entry, now, pieces))
+    }
+
+    /// Changes a waiting job's shape or estimate. It keeps its place. False unless it waits.
+    pub fn amend(&mut self, job: Job) -> bool {
+        let Some(old) = self.entry(job.id) else { return false };
+        let entry = Entry::new(Job { submitted: old.job.submitted, ..job }, old.arrival);
+        if entry.job != old.job {
+            self.dequeue(entry.job.id);
+            self.enqueue(entry);
+        }
+        true
+    }
+
+    /// The sites that the choices leave open to a job.
+    pub fn sites_for(&self, shape: &Shape) -> Vec<SiteId> {
+        self.placer(0.0).sites(shape).collect()
     }
 
     /// The jobs that start now. They count as running from here on.

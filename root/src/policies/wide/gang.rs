@@ -1,0 +1,277 @@
+//! The copies of one wide task, from asking for their slots until the last has ended.
+
+use super::holds::{Claim, from_unix};
+use super::{TaskKey, is_awaited};
+use crate::scheduler::{Core, Phase};
+use sapwood_protocol::*;
+use serde::{Deserialize, Serialize};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+const MEMO: &str = "wide-gang-1/";
+/// A pulled task can take a slot while the hold is on its way. The gang waits this long for it, and then lets go.
+const RACE_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What survives a restart.
+#[derive(Serialize, Deserialize)]
+struct Saved {
+    key: TaskKey,
+    claim: Claim,
+    /// In order of rank.
+    copies: Vec<AttemptId>,
+    leader_only: bool,
+    /// A Unix time.
+    ends: Option<f64>,
+}
+
+#[derive(PartialEq)]
+enum Stage {
+    /// These nodes have yet to grant the hold.
+    Gathering(BTreeSet<NodeId>),
+    /// It ran before a restart, and not all its copies have been heard of.
+    Restored,
+    Running,
+    /// It will have no result.
+    Undoing,
+}
+
+pub enum Progress {
+    Going,
+    Concluded,
+    Undone,
+}
+
+pub struct Gang {
+    saved: Saved,
+    stage: Stage,
+    /// When it began to gather, and then when it began to run.
+    pub since: Time,
+    /// How long it should run from then.
+    pub length: Option<Duration>,
+    is_holding: bool,
+    is_saved: bool,
+    has_lost_copy: bool,
+    /// Nodes that handed a copy back.
+    refusals: Vec<NodeId>,
+}
+
+impl Gang {
+    /// Asks for the slots and sends the copies, which wait there. `None` if the task cannot be handed out.
+    pub fn gather(
+        core: &mut Core,
+        key: TaskKey,
+        claim: Claim,
+        leader_only: bool,
+        length: Option<Duration>,
+    ) -> Option<Gang> {
+        let seats = claim.seats.iter();
+        let nodes: Vec<NodeId> =
+            seats.flat_map(|seat| std::iter::repeat_n(seat.worker.node, seat.copies as usize)).collect();
+        let hosts: Vec<String> =
+            nodes.iter().map(|id| Some(core.nodes.get(id)?.member.host.clone())).collect::<Option<_>>()?;
+        let ranks = if leader_only { 1 } else { nodes.len() };
+        let place = |(&node, rank)| {
+            core.place(key.0, key.1, node, Some((claim.id, Rank { rank, hosts: hosts.clone() })))
+        };
+        // Whatever keeps one copy back keeps the first back.
+        let copies = nodes.iter().zip(0..).take(ranks).map(place).collect::<Option<_>>()?;
+        let mut gang = Gang {
+            saved: Saved { key, claim, copies, leader_only, ends: None },
+            stage: Stage::Gathering(nodes.into_iter().collect()),
+            since: core.now,
+            length,
+            is_holding: true,
+            is_saved: false,
+            has_lost_copy: false,
+            refusals: Vec::new(),
+        };
+        gang.renew(core);
+        Some(gang)
+    }
+
+    pub fn restore(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> BTreeMap<TaskKey, Gang> {
+        let own = memos.iter().filter(|(name, _)| name.starts_with(MEMO));
+        let gang = |saved: Saved| Gang {
+            stage: Stage::Restored,
+            since: Time::ZERO,
+            length: saved.ends.map(|ends| from_unix(core, ends) - Time::ZERO),
+            is_holding: true,
+            is_saved: true,
+            has_lost_copy: false,
+            refusals: Vec::new(),
+            saved,
+        };
+        let saved = own.filter_map(|(_, bytes)| codec::decode_record::<Saved>(bytes).ok());
+        saved.map(|saved| (saved.key, gang(saved))).collect()
+    }
+
+    pub fn claim(&self) -> &Claim {
+        &self.saved.claim
+    }
+
+    pub fn hold(&self) -> HoldId {
+        self.saved.claim.id
+    }
+
+    pub fn uses(&self, node: NodeId) -> bool {
+        self.saved.claim.uses(node)
+    }
+
+    pub fn has_copy(&self, id: AttemptId) -> bool {
+        self.saved.copies.binary_search(&id).is_ok()
+    }
+
+    /// The nodes that it waits for before it can start.
+    pub fn awaited(&self) -> Option<&BTreeSet<NodeId>> {
+        if let Stage::Gathering(nodes) = &self.stage { Some(nodes) } else { None }
+    }
+
+    pub fn granted(&mut self, node: NodeId) {
+        if let Stage::Gathering(nodes) = &mut self.stage {
+            nodes.remove(&node);
+        }
+    }
+
+    pub fn dropped(&mut self, id: AttemptId) {
+        let Ok(rank) = self.saved.copies.binary_search(&id) else { return };
+        self.has_lost_copy = true;
+        if self.awaited().is_some() {
+            let seats = self.saved.claim.seats.iter();
+            let mut nodes =
+                seats.flat_map(|seat| std::iter::repeat_n(seat.worker.node, seat.copies as usize));
+            self.refusals.extend(nodes.nth(rank));
+        }
+    }
+
+    pub fn take_refusals(&mut self) -> BTreeSet<NodeId> {
+        self.refusals.drain(..).collect()
+    }
+
+    pub fn renew_soon(&mut self) {
+        self.saved.claim.renew_at = Time::ZERO;
+    }
+
+    pub fn advance(&mut self, core: &mut Core) -> Progress {
+        if self.stage == Stage::Restored {
+            self.recognise_copies(core);
+        }
+        if self.stage != Stage::Undoing && self.is_broken(core) {
+            self.stage = Stage::Undoing;
+        }
+        match &self.stage {
+            Stage::Gathering(awaited) if awaited.is_empty() => self.go(core),
+            Stage::Gathering(_) | Stage::Restored => {}
+            Stage::Running => {
+                if self.collect(core) {
+                    return self.disband(core, Progress::Concluded);
+                }
+            }
+            Stage::Undoing => {
+                self.saved.copies.iter().for_each(|&copy| core.stop(copy));
+                if self.saved.copies.iter().all(|copy| !core.attempts.contains_key(copy)) {
+                    return self.disband(core, Progress::Undone);
+                }
+                if !self.is_saved {
+                    self.release(core);
+                }
+            }
+        }
+        if self.is_holding && self.saved.claim.renew_at <= core.now {
+            self.renew(core);
+        }
+        Progress::Going
+    }
+
+    fn recognise_copies(&mut self, core: &mut Core) {
+        for (copy, rank) in self.saved.copies.iter().zip(0..) {
+            core.attempts.entry(*copy).and_modify(|attempt| attempt.rank = Some(rank));
+        }
+        if !is_awaited(core, self.saved.key) {
+            self.stage = Stage::Running;
+        }
+    }
+
+    fn is_broken(&self, core: &Core) -> bool {
+        let Saved { key: (job, task), claim, copies, leader_only, .. } = &self.saved;
+        if self.has_lost_copy || self.stage == Stage::Restored {
+            return self.has_lost_copy;
+        }
+        let is_gathering = self.awaited().is_some();
+        let patience = if is_gathering { Duration::ZERO } else { core.grace() };
+        let is_gone = |worker: Worker| {
+            core.nodes.get(&worker.node).is_none_or(|node| {
+                node.member.worker != worker || node.left.is_some_and(|left| left + patience <= core.now)
+            })
+        };
+        let is_crowded_out = |awaited: &BTreeSet<NodeId>| {
+            let mut seats = claim.seats.iter().filter(|seat| awaited.contains(&seat.worker.node));
+            seats.any(|seat| {
+                core.nodes.get(&seat.worker.node).is_some_and(|node| !node.free().fits(&claim.slots_of(seat)))
+            })
+        };
+        // The core follows the nodes that run a copy. Those that only lend slots to a leader are watched here.
+        let has_ended =
+            copies.iter().all(|copy| core.attempts.get(copy).is_some_and(|it| it.result.is_some()));
+        let watched = match (is_gathering, *leader_only && !has_ended) {
+            (true, _) => &claim.seats[..],
+            (false, true) => claim.seats.get(1..).unwrap_or_default(),
+            (false, false) => &[],
+        };
+        core.jobs.get(job).is_none_or(|job| job.phase(*task) != Phase::Out)
+            || copies.iter().any(|copy| !core.attempts.contains_key(copy))
+            || watched.iter().any(|seat| is_gone(seat.worker))
+            || self.since + RACE_PATIENCE <= core.now && self.awaited().is_some_and(is_crowded_out)
+    }
+
+    fn go(&mut self, core: &mut Core) {
+        self.saved.claim.tell(core, Command::Go);
+        (self.stage, self.since, self.is_saved) = (Stage::Running, core.now, true);
+        self.saved.ends = self.length.map(|length| core.unix_time(core.now + length));
+        core.save(&self.memo(), &self.saved);
+        if !self.saved.leader_only {
+            self.release(core);
+        }
+    }
+
+    /// Stops the rest if a copy has failed. Returns whether all have ended, and the task has its result.
+    fn collect(&mut self, core: &mut Core) -> bool {
+        let result = |copy| core.attempts.get(copy).and_then(|attempt| attempt.result.clone());
+        let results: Vec<_> = self.saved.copies.iter().map(result).collect();
+        if results.iter().all(Option::is_some) {
+            core.conclude(&results.into_iter().flatten().collect::<Vec<_>>());
+            return true;
+        }
+        if results.iter().flatten().any(|finished| !finished.outcome.succeeded()) {
+            let running = self.saved.copies.iter().zip(&results).filter(|(_, result)| result.is_none());
+            running.for_each(|(&copy, _)| core.stop(copy));
+        }
+        false
+    }
+
+    fn renew(&mut self, core: &mut Core) {
+        let (leader_only, is_gathering) = (self.saved.leader_only, self.awaited().is_some());
+        self.saved.claim.send(core, core.now, |at, seat| {
+            let ranks = if leader_only { u32::from(at == 0) } else { seat.copies };
+            if is_gathering { (seat.copies, Some(ranks)) } else { (seat.copies - ranks, Some(0)) }
+        });
+    }
+
+    fn release(&mut self, core: &mut Core) {
+        if std::mem::take(&mut self.is_holding) {
+            self.saved.claim.tell(core, Command::Unhold);
+        }
+    }
+
+    fn disband(&mut self, core: &mut Core, progress: Progress) -> Progress {
+        self.release(core);
+        if self.is_saved {
+            core.save_bytes(&self.memo(), Vec::new());
+        }
+        progress
+    }
+
+    fn memo(&self) -> String {
+        let (job, task) = self.saved.key;
+        format!("{MEMO}{job}/{task}")
+    }
+}
