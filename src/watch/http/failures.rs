@@ -1,0 +1,80 @@
+//! A page of a job's failed tasks with the ends of their logs, for a bounded amount of work.
+
+use sapwood_protocol::{Content, JobId};
+use sapwood_root::api::{JobView, Reply, Request, TaskView};
+use sapwood_root::record::State;
+use sapwood_root::{Client, ClientError};
+
+const FAILURES_MAX: usize = 20;
+/// Of `api::PAGE_MAX` tasks each.
+const PAGES_MAX: usize = 16;
+const TAIL_MAX: u64 = 8192;
+
+#[derive(Default)]
+pub struct Tail {
+    pub text: String,
+    pub bytes_left_out: u64,
+}
+
+pub struct Failure {
+    pub task: TaskView,
+    pub stderr: Tail,
+    pub stdout: Tail,
+}
+
+pub struct Failures {
+    pub job: JobView,
+    pub found: Vec<Failure>,
+    /// The number of the last task that was looked at, if there may be failures after it.
+    pub stopped_at: Option<u32>,
+}
+
+fn tail(client: &Client, pieces: &[Content]) -> Tail {
+    let mut bytes_left_out = pieces.iter().map(Content::size).sum::<u64>().saturating_sub(TAIL_MAX);
+    let (mut to_skip, mut bytes) = (bytes_left_out, Vec::new());
+    for piece in pieces {
+        let from = to_skip.min(piece.size());
+        to_skip -= from;
+        match piece {
+            _ if from == piece.size() => {}
+            Content::Inline(inline) => bytes.extend(&inline[from as usize..]),
+            Content::Blob(blob) => {
+                match client.call(Request::Read(vec![(*blob, from, (blob.size - from) as u32)])) {
+                    Ok(Reply::Bytes(read)) => bytes.extend(read.into_iter().flatten()),
+                    Ok(_) => {}
+                    Err(error) => bytes.extend(format!("[cannot read the log: {error}]\n").bytes()),
+                }
+            }
+        }
+    }
+    if bytes_left_out > 0 {
+        let rest_of_character = bytes.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count();
+        bytes_left_out += bytes.drain(..rest_of_character).count() as u64;
+    }
+    Tail { text: String::from_utf8_lossy(&bytes).into_owned(), bytes_left_out }
+}
+
+pub fn find(client: &Client, id: JobId, after: u32) -> Result<Failures, ClientError> {
+    let job = client.status(id)?;
+    let (mut found, mut seen) = (Vec::new(), after);
+    let is_all = |found: &[Failure], seen: u32| seen >= job.total || found.len() >= job.failed as usize;
+    for _ in 0..PAGES_MAX {
+        if is_all(&found, seen) || found.len() == FAILURES_MAX {
+            break;
+        }
+        let Reply::Tasks(tasks) = client.call(Request::Tasks { job: id, from: seen })? else { break };
+        for task in tasks {
+            if task.state == State::Failed {
+                if found.len() == FAILURES_MAX {
+                    break;
+                }
+                let record = client.result(id, seen)?.unwrap_or_default();
+                let (stderr, stdout) = (tail(client, &record.stderr), tail(client, &record.stdout));
+                found.push(Failure { task, stderr, stdout });
+            }
+            seen += 1;
+        }
+    }
+    let stopped_at = (!is_all(&found, seen)).then_some(seen);
+    Ok(Failures { job, found, stopped_at })
+}

@@ -1,0 +1,105 @@
+//! The one thread that asks the root on behalf of all viewers, and remembers the answers for a moment.
+
+use super::{door, failures, gauges, page};
+use crate::watch::snapshot::Snapshot;
+use axum::body::Bytes;
+use axum::http::StatusCode;
+use metrics_exporter_prometheus::PrometheusHandle;
+use sapwood_protocol::JobId;
+use sapwood_root::{Client, ClientError};
+use std::collections::VecDeque;
+use std::rc::Rc;
+use std::time::{Duration, Instant};
+use tokio::sync::{mpsc, oneshot};
+
+const FRESH_FOR: Duration = Duration::from_millis(1500);
+const KEPT_MAX: usize = 16;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Topic {
+    Overview,
+    Metrics,
+    /// Of the tasks after the one with this number.
+    Failures {
+        job: JobId,
+        after: u32,
+    },
+}
+
+pub type Answer = Result<Bytes, (StatusCode, String)>;
+
+#[derive(Clone)]
+pub struct Source(mpsc::Sender<(Topic, oneshot::Sender<Answer>)>);
+
+impl Source {
+    pub fn start(client: Client, counters: PrometheusHandle, links: page::Links) -> std::io::Result<Source> {
+        let (sender, mut questions) = mpsc::channel::<(Topic, oneshot::Sender<Answer>)>(door::VISITS_MAX);
+        std::thread::Builder::new().name("page".into()).spawn(move || {
+            let (mut snapshots, mut bodies) = (Recent::default(), Recent::default());
+            while let Some((topic, viewer)) = questions.blocking_recv() {
+                if viewer.is_closed() {
+                    continue;
+                }
+                let mut snapshot = || snapshots.get((), || Snapshot::take(&client).map(Rc::new));
+                let body = match topic {
+                    Topic::Overview => snapshot().map(|snapshot| page::overview(&snapshot, &links).into()),
+                    Topic::Metrics => {
+                        snapshot().map(|snapshot| (counters.render() + &gauges::render(&snapshot)).into())
+                    }
+                    Topic::Failures { job, after } => bodies.get(topic, || {
+                        Ok(Bytes::from(page::job(&failures::find(&client, job, after)?, &links)))
+                    }),
+                };
+                let _ = viewer.send(body.map_err(|error| match error {
+                    ClientError::Invalid(cause) => (StatusCode::NOT_FOUND, cause),
+                    error => (StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
+                }));
+            }
+        })?;
+        Ok(Source(sender))
+    }
+
+    pub async fn ask(&self, topic: Topic) -> Answer {
+        let (viewer, answer) = oneshot::channel();
+        let _ = self.0.try_send((topic, viewer));
+        answer.await.unwrap_or_else(|_| Err((StatusCode::SERVICE_UNAVAILABLE, "too many viewers".into())))
+    }
+}
+
+struct Recent<K, V>(VecDeque<(K, Instant, V)>);
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Recent(VecDeque::new())
+    }
+}
+
+impl<K: PartialEq, V: Clone> Recent<K, V> {
+    fn get(&mut self, key: K, make: impl FnOnce() -> Result<V, ClientError>) -> Result<V, ClientError> {
+        self.0.retain(|(_, made, _)| made.elapsed() < FRESH_FOR);
+        if let Some((.., value)) = self.0.iter().find(|(kept, ..)| *kept == key) {
+            return Ok(value.clone());
+        }
+        let value = make()?;
+        self.0.truncate(KEPT_MAX - 1);
+        // Timed from the end, so that those who queued behind a slow answer share it.
+        self.0.push_front((key, Instant::now(), value.clone()));
+        Ok(value)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_answer_is_shared_while_it_is_fresh_and_few_are_kept() {
+        let far_ahead = Instant::now() + Duration::from_secs(3600);
+        let mut recent =
+            Recent(VecDeque::from([(0, far_ahead, "kept"), (1, Instant::now() - FRESH_FOR, "old")]));
+        assert_eq!(recent.get(0, || Ok("new")).unwrap(), "kept");
+        assert_eq!(recent.get(1, || Ok("new")).unwrap(), "new");
+        (2..100).for_each(|key| _ = recent.get(key, || Ok("")));
+        assert!(recent.0.len() <= KEPT_MAX);
+    }
+}
