@@ -38,24 +38,27 @@ fn top_the_page_and_the_metrics_show_the_pool_and_keep_names_as_text() {
     let mut pool = Pool::start(&["--http", "0"]);
     assert!(address(&pool).starts_with("127.0.0.1:"));
     let mut node = pool.node(MARKUP, &["--slots", "2"]);
+    pool.submit(&["--needs", "gpu=1", "--", "true"]);
     let script = r#"[ {} != 2 ] || { echo "$SAPWOOD_NODE"; seq 100000 >&2; exit 3; }"#;
     pool.wait(&pool.submit(&["--name", MARKUP, "--range", "1..3", "--shell", "--", script]));
-    pool.submit(&["--needs", "gpu=1", "--", "true"]);
 
     has(&pool.run(&["top"]).exits(0).stdout, &[MARKUP, "limited by", "has any gpu", "1 waiting"]);
     let top = pool.run(&["top", "--json"]).exits(0).json();
     assert_eq!([&top["jobs"][1]["failed"], &top["nodes"][1]["done"]], [1, 2]);
 
-    let (overview, job) = (get(&pool, "/").1, get(&pool, "/job/1").1);
-    has(&overview, &[&format!("'job/1'>{ESCAPED}"), &format!("  {ESCAPED}<td>"), "limited by", "has any gpu"]);
-    has(&job, &["Task 2", "99999\n100000\n", "sapwood log 1 2 --stderr", &format!("<pre>\n{ESCAPED}")]);
+    let (overview, job) = (get(&pool, "/").1, get(&pool, "/job/2").1);
+    has(
+        &overview,
+        &[&format!("'job/2'>{ESCAPED}"), &format!("  {ESCAPED}<td>"), "limited by", "has any gpu"],
+    );
+    has(&job, &["Task 2", "99999\n100000\n", "sapwood log 2 2 --stderr", &format!("<pre>\n{ESCAPED}")]);
     has(&job, &["default-src 'none'"]);
     assert!(!(overview + &job).contains("<b ") && !job.contains("Task 1") && job.len() < 16_000);
 
     let metrics = get(&pool, "/metrics").1;
     let label = r#""<b a=\"x\">\\\"&""#;
     has(&metrics, &["\nsapwood_tasks_done_total 2\n", "\nsapwood_tasks_failed_total 1\n"]);
-    has(&metrics, &[&format!(r#"sapwood_job_tasks{{job_id="1",name={label},state="failed"}} 1"#)]);
+    has(&metrics, &[&format!(r#"sapwood_job_tasks{{job_id="2",name={label},state="failed"}} 1"#)]);
     has(&metrics, &[&format!("sapwood_node_slots{{node={label}")]);
     for name in metrics.lines().filter_map(|line| line.strip_prefix("# TYPE ")?.split(' ').next()) {
         has(&metrics, &[&format!("# HELP {name} ")]);
@@ -79,9 +82,13 @@ fn failed_tasks_come_a_page_at_a_time() {
     let (first, second) = (get(&pool, "/job/1").1, get(&pool, "/job/1?after=25").1);
     assert_eq!((tasks(&first), tasks(&second)), ((6..=25).collect(), (26..=30).collect()));
     assert!(first.contains("href='?after=25'") && !second.contains("rel=next"));
-    for (path, status) in
-        [("/job/1?after=4294967295", 200), ("/job/1?after=-1", 400), ("/job/x", 400), ("/job/9", 404), ("/x", 404)]
-    {
+    for (path, status) in [
+        ("/job/1?after=4294967295", 200),
+        ("/job/1?after=-1", 400),
+        ("/job/x", 400),
+        ("/job/9", 404),
+        ("/x", 404),
+    ] {
         assert_eq!(get(&pool, path).0, status, "{path}");
     }
     assert_eq!(request(&pool, "POST /job/1", "Host: localhost").0, 405);

@@ -61,7 +61,7 @@ fn closing_sections(command: &clap::Command) -> Roff {
     if command.get_name() != "sapwood" {
         roff.text([bold("sapwood"), roman("(1).")]);
     }
-    roff.text([roman("The Debian package has the manual in /usr/share/doc/sapwood.")]);
+    roff.text([roman("The manual is in docs/ of the source, or under /usr/share/doc/sapwood.")]);
     roff
 }
 
