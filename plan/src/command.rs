@@ -85,6 +85,7 @@ impl Command {
                         *field = field.starting_word(sources);
                     }
                 }
+                templates.shrink_to_fit();
                 Ok(Command::Words(templates))
             }
             Written::Script { strict, .. } => {

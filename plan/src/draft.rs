@@ -41,6 +41,11 @@ pub(crate) enum Role {
 }
 
 impl Draft {
+    /// Frees what [`Draft::expand`] has used up: a generated workflow may have a step for each task.
+    pub fn drop_options(&mut self) {
+        (self.flags, self.command) = (StepFlags::default(), Written::Words(Vec::new()));
+    }
+
     /// The step, with its inputs not yet looked up, and the role of each.
     pub fn expand(&self, catalog: &mut Catalog, made: &Made) -> Result<(Step, Vec<Role>), PlanError> {
         let settings = self.settings(&catalog.cwd)?;

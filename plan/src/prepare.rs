@@ -96,14 +96,15 @@ fn from_workflow(path: &Path, options: &JobOptions, cwd: &Path, kind: Kind) -> R
     assemble(drafts, &job, cwd, kind)
 }
 
-fn assemble(drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> Result<Prepared, PlanError> {
+fn assemble(mut drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> Result<Prepared, PlanError> {
     let JobFlags { name, priority, max_failures, policy, map, value, deadline, preemptible } = job.clone();
     let priority = priority.unwrap_or(0);
     let settings = JobSettings { priority, max_failures, policy, map, value, deadline, preemptible };
     settings.check().map_err(PlanError::new)?;
     let mut catalog = Catalog::new(cwd);
-    let plan = workflow::link(&drafts, &mut catalog, kind)?;
+    let plan = workflow::link(&mut drafts, &mut catalog, kind)?;
     let name = name.or_else(|| Some(drafts.first()?.name.clone())).unwrap_or_default();
+    drop(drafts);
     let plan = Plan { name, settings, inputs: catalog.inputs, ..plan };
     plan.validate().map_err(PlanError::new)?;
     Ok(Prepared { plan, files: catalog.files })

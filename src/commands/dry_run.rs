@@ -3,19 +3,114 @@
 use crate::exit::Exit;
 use crate::output::{count, note};
 use anyhow::Result;
-use sapwood_plan::{Plan, describe};
+use sapwood_node::runner;
+use sapwood_plan::{Plan, Step, describe};
 use sapwood_protocol::Slots;
-use sapwood_protocol::units::show_size;
+use sapwood_protocol::text::table;
+use sapwood_protocol::units::{show_seconds, show_size};
+use sapwood_root::policies::workflow::{Model, policy_of, step_seconds, whole_needs};
+use sapwood_schedulers::dag::{Graph, Policy, Schedule, forecast};
+use serde_json::json;
 use std::io::{BufWriter, Write};
 
-/// `_pool` is what would run it, where that is known.
-pub fn show(plan: &Plan, _pool: &dyn Fn() -> Option<Slots>, json: bool) -> Result<Exit> {
+const STEPS_SHOWN_MAX: usize = 50;
+
+/// How a workflow would go if its estimates were right.
+struct Forecast {
+    pool: Slots,
+    /// Whether no pool was found, so that `pool` is this machine.
+    is_assumed: bool,
+    policy: Policy,
+    seconds: Vec<f64>,
+    graph: Graph,
+    schedule: Schedule,
+}
+
+impl Forecast {
+    fn new(plan: &Plan, policy: Policy, pool: Option<Slots>) -> Result<Forecast, String> {
+        let (is_assumed, pool) = (pool.is_none(), pool.unwrap_or_else(|| runner::detect_slots().0));
+        let seconds = step_seconds(plan, |_| None);
+        let graph = Model::new(plan, &pool, &seconds)?.graph;
+        Ok(Forecast { schedule: forecast(&graph, policy), pool, is_assumed, policy, seconds, graph })
+    }
+
+    fn steps(&self, plan: &Plan) -> String {
+        let mut spans = vec![(f64::INFINITY, 0.0f64); plan.steps.len()];
+        for piece in &self.schedule.pieces {
+            let (start, end) = &mut spans[plan.step_of(piece.task)];
+            (*start, *end) = (start.min(piece.start), end.max(piece.end));
+        }
+        let row = |(at, step): (usize, &Step)| {
+            let guessed = if step.settings.estimate.is_none() { "?" } else { "" };
+            vec![
+                step.name.clone(),
+                step.count.to_string(),
+                whole_needs(step).to_string(),
+                show_seconds(self.seconds[at]) + guessed,
+                show_seconds(spans[at].0.min(spans[at].1)),
+                show_seconds(spans[at].1),
+            ]
+        };
+        let rows: Vec<_> = plan.steps.iter().enumerate().take(STEPS_SHOWN_MAX).map(row).collect();
+        let mut text = table(&["step", "tasks", "needs", "each", "from", "until"], &rows);
+        if plan.steps.len() > STEPS_SHOWN_MAX {
+            text += &format!("and {} more\n", plan.steps.len() - STEPS_SHOWN_MAX);
+        }
+        text
+    }
+
+    fn tell(&self, plan: &Plan) {
+        note(format_args!("the plan:\n{}", self.steps(plan)));
+        note(format_args!(
+            "expected time {} by {} on {}{}; lower bound {}",
+            show_seconds(self.schedule.makespan),
+            self.policy,
+            self.pool,
+            if self.is_assumed { " (this machine, as no pool was found)" } else { "" },
+            show_seconds(self.graph.lower_bound()),
+        ));
+        if plan.steps.iter().any(|step| step.settings.estimate.is_none()) {
+            note("times with a ? are guesses; give those steps an `estimate`");
+        }
+        if let Some(step) = plan.steps.iter().find(|step| !self.pool.fits(&whole_needs(step))) {
+            note(format_args!(
+                "warning: {} needs {}, which is more than that; the times assume room for one such task",
+                step.name,
+                whole_needs(step)
+            ));
+        }
+    }
+}
+
+/// `pool` is what would run it, where that is known.
+pub fn show(plan: &Plan, pool: &dyn Fn() -> Option<Slots>, json: bool) -> Result<Exit> {
+    let policy = policy_of(plan).map_err(anyhow::Error::msg)?;
+    let forecast = plan.is_workflow().then(|| Forecast::new(plan, policy, pool()));
+    let forecast =
+        forecast.and_then(|it| it.map_err(|cause| note(format_args!("no forecast: {cause}"))).ok());
     let mut out = BufWriter::new(std::io::stdout().lock());
     let bytes = (0..plan.file_count()).map(|file| plan.file_size(file)).fold(0, u64::saturating_add);
     if json {
-        write!(out, r#"{{"total":{},"input_bytes":{bytes},"tasks":["#, plan.len())?;
+        write!(out, r#"{{"total":{},"input_bytes":{bytes},"#, plan.len())?;
+        let mut starts = Vec::new();
+        if let Some(Forecast { pool, policy, graph, schedule, .. }) = &forecast {
+            let (slots, bound, expected) = (json!(pool.to_string()), graph.lower_bound(), schedule.makespan);
+            write!(
+                out,
+                r#""policy":"{policy}","slots":{slots},"lower_bound_s":{bound},"expected_s":{expected},"#
+            )?;
+            starts.resize(graph.len(), 0.0);
+            schedule.pieces.iter().for_each(|piece| starts[piece.task as usize] = piece.start);
+        }
+        write!(out, r#""tasks":["#)?;
         for task in 0..plan.len() {
-            let view = serde_json::json!({ "task": task + 1, "name": plan.task_name(task), "command": describe(plan, task) });
+            let mut view =
+                json!({ "task": task + 1, "name": plan.task_name(task), "command": describe(plan, task) });
+            if let (Some(Forecast { graph, .. }), Some(start)) = (&forecast, starts.get(task as usize)) {
+                view["after"] = plan.parents(task).iter().map(|parent| parent + 1).collect();
+                view["kind"] = json!(graph.kinds()[graph.kind(task)]);
+                (view["start_s"], view["end_s"]) = (json!(start), json!(start + graph.seconds(task)));
+            }
             write!(out, "{}{view}", if task == 0 { "" } else { "," })?;
         }
         writeln!(out, "]}}")?;
@@ -29,5 +124,6 @@ pub fn show(plan: &Plan, _pool: &dyn Fn() -> Option<Slots>, json: bool) -> Resul
         count(plan.file_count(), "input file"),
         show_size(bytes)
     ));
+    forecast.into_iter().for_each(|forecast| forecast.tell(plan));
     Ok(Exit::Success)
 }

@@ -40,7 +40,7 @@ fn output_shape(text: &str) -> Result<Glob, PlanError> {
 /// The steps in the file's order, the roles of their inputs, and what they make.
 type Expanded = (Vec<Step>, Vec<Vec<Role>>, Made);
 
-pub(super) fn expand_all(drafts: &[Draft], catalog: &mut Catalog) -> Result<Expanded, PlanError> {
+pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<Expanded, PlanError> {
     let feeders = possible_feeders(drafts, catalog)?;
     let (mut steps, mut roles) = (Vec::with_capacity(drafts.len()), vec![Vec::new(); drafts.len()]);
     let mut made = Made::default();
@@ -81,6 +81,7 @@ pub(super) fn expand_all(drafts: &[Draft], catalog: &mut Catalog) -> Result<Expa
             (order[at], roles[at]) = (Some(steps.len()), step_roles);
             // Until tasks have their numbers, `first` keeps the step's place in the file.
             steps.push(Step { first: at as u32, ..step });
+            drafts[at].drop_options();
         }
         pending.retain(|&at| order[at].is_none());
     }
@@ -108,6 +109,9 @@ pub(super) fn expand_all(drafts: &[Draft], catalog: &mut Catalog) -> Result<Expa
 /// For each step, the others with an output that its `each-file` might match.
 fn possible_feeders(drafts: &[Draft], catalog: &Catalog) -> Result<Vec<Vec<usize>>, PlanError> {
     let mut feeders = vec![Vec::new(); drafts.len()];
+    if drafts.iter().all(|draft| item_globs(draft).next().is_none()) {
+        return Ok(feeders);
+    }
     let mut shapes = Vec::new();
     for (at, draft) in drafts.iter().enumerate() {
         for text in &draft.flags.output {

@@ -17,8 +17,8 @@ use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_protocol::{FILES_PER_TASK_MAX, TaskIndex};
 
 /// The steps and their order. The files are left in the catalog.
-pub(crate) fn link(drafts: &[Draft], catalog: &mut Catalog, kind: Kind) -> Result<Plan, PlanError> {
-    let (mut steps, roles, made) = match (kind, drafts) {
+pub(crate) fn link(drafts: &mut [Draft], catalog: &mut Catalog, kind: Kind) -> Result<Plan, PlanError> {
+    let (mut steps, roles, made) = match (kind, &*drafts) {
         (Kind::Command, [draft]) => {
             let (step, roles) = draft.expand(catalog, &Made::default())?;
             (vec![step], vec![roles], Made::default())

@@ -162,22 +162,34 @@ impl Scheduler {
         }
     }
 
+    pub fn class(&self, task: TaskIndex) -> usize {
+        self.class_of.get(task as usize).map_or(0, |&class| class as usize)
+    }
+
+    /// Higher for a task that goes sooner, once it has been ready. MQB's order changes with the queues, so for it
+    /// this is only a guide: the work among the task's descendants.
+    pub fn urgency(&self, task: TaskIndex) -> u32 {
+        let bits = self.ranks.get(task as usize).map_or(0, |&rank| (rank as f32 + 0.0).to_bits());
+        if bits >> 31 == 0 { !(bits | 1 << 31) } else { bits }
+    }
+
     pub fn ready_count(&self, class: usize) -> usize {
         self.queues.get(class).map_or(0, Queue::len)
     }
 
     /// The ready task of this class that should go next. It stays ready until the scheduler is told otherwise.
     pub fn next_of_class(&self, class: usize) -> Option<TaskIndex> {
-        self.best(std::iter::once(class).filter(|&class| self.ready_count(class) > 0))
+        self.next_among(std::iter::once(class).filter(|&class| self.ready_count(class) > 0))
     }
 
     /// The same, among the classes of this kind that `fits` accepts.
     pub fn next_of_kind(&self, kind: usize, fits: impl Fn(usize) -> bool) -> Option<TaskIndex> {
         let classes = self.classes_by_kind.get(kind)?.iter().copied();
-        self.best(classes.filter(|&class| self.ready_count(class) > 0 && fits(class)))
+        self.next_among(classes.filter(|&class| self.ready_count(class) > 0 && fits(class)))
     }
 
-    fn best(&self, classes: impl Iterator<Item = usize>) -> Option<TaskIndex> {
+    /// The same, among these classes.
+    pub fn next_among(&self, classes: impl Iterator<Item = usize>) -> Option<TaskIndex> {
         let mut classes = classes.peekable();
         classes.peek()?;
         match &self.rule {

@@ -41,12 +41,14 @@ fn write(path: &Path, text: &str) -> Result<()> {
 }
 
 fn load(path: &Path, slots: &Slots, options: &DagOptions) -> Result<Workload> {
-    let text = read_text(path).with_context(|| format!("cannot read {}", shown(path)))?;
+    let bytes = read_bytes(path).with_context(|| format!("cannot read {}", shown(path)))?;
+    let text = sapwood_plan::decode_text(bytes, &shown(path))?;
     if text.trim_start().starts_with('{')
         || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"))
     {
         return wfformat::read(&text, slots, &options.kind).with_context(|| shown(path));
     }
+    drop(text);
     ensure!(options.kind.is_empty(), "--kind is for WfFormat; in {}, `needs` gives the kinds", shown(path));
     ensure!(
         options.bandwidth.is_none(),
@@ -55,22 +57,12 @@ fn load(path: &Path, slots: &Slots, options: &DagOptions) -> Result<Workload> {
     workflow_file::read(path, &shown(path), slots)
 }
 
-/// UTF-8, or UTF-16 in either order, with or without a byte order mark.
-fn read_text(path: &Path) -> Result<String> {
-    let file = std::fs::File::open(path)?;
-    let mut bytes = Vec::new();
-    if file.metadata()?.len() <= FILE_BYTES_MAX
-        && file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 <= FILE_BYTES_MAX
-    {
-        let unit: fn([u8; 2]) -> u16 = match bytes[..] {
-            [0xff, 0xfe, ..] | [1..=255, 0, ..] => u16::from_le_bytes,
-            [0xfe, 0xff, ..] | [0, 1..=255, ..] => u16::from_be_bytes,
-            _ => return Ok(String::from_utf8_lossy(&bytes).trim_start_matches('\u{feff}').to_owned()),
-        };
-        let units: Vec<u16> = bytes.as_chunks().0.iter().copied().map(unit).collect();
-        return Ok(String::from_utf16_lossy(&units).trim_start_matches('\u{feff}').to_owned());
-    }
-    bail!("it is larger than 1 GiB")
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
+    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
+    let fits = file.metadata()?.len() <= FILE_BYTES_MAX
+        && file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 <= FILE_BYTES_MAX;
+    ensure!(fits, "it is larger than 1 GiB");
+    Ok(bytes)
 }
 
 fn transfer(workload: &Workload, options: &DagOptions) -> Option<impl Fn(TaskIndex, TaskIndex) -> f64> {
