@@ -1,0 +1,14 @@
+//! Pools of real processes: what users ask of them, and what goes wrong in the field.
+
+#[path = "../common/mod.rs"]
+mod common;
+
+mod access;
+mod bad_input;
+mod disks;
+mod files;
+mod jobs;
+mod nodes;
+mod placement;
+mod restarts;
+mod support;
