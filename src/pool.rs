@@ -2,9 +2,9 @@
 
 use crate::exit::NoRoot;
 use anyhow::{Result, bail};
-use sapwood_node::net::{Role, Ticket};
+use sapwood_node::net::{NetError, Role, Ticket};
 use sapwood_protocol::JobId;
-use sapwood_root::Client;
+use sapwood_root::{Client, ClientError};
 use std::path::PathBuf;
 
 pub fn default_root_state() -> PathBuf {
@@ -50,7 +50,14 @@ impl PoolArgs {
     }
 
     pub fn connect(&self) -> Result<Client> {
-        Ok(Client::connect(self.ticket(Role::Client)?)?)
+        match (Client::connect(self.ticket(Role::Client)?), self.source()) {
+            (Err(ClientError::Net(NetError::Unreachable { tried })), Ok(state)) => bail!(NoRoot(format!(
+                "the root of {} is not running, or does not answer at {}; `sapwood root` starts it, and its jobs go on",
+                state.display(),
+                tried.join(", ")
+            ))),
+            (connected, _) => Ok(connected?),
+        }
     }
 
     /// The root's own on its machine; elsewhere a new one.

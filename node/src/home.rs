@@ -75,7 +75,15 @@ fn next_incarnation(path: &Path) -> io::Result<Worker> {
         Some(Worker { node: NodeId(u64::from_str_radix(node, 16).ok()?), incarnation })
     });
     let worker = stored.unwrap_or_else(|| Worker { node: NodeId(rand::random()), incarnation: 1 });
-    write_atomically(path, &format!("{:016x} {}\n", worker.node.0, worker.incarnation))?;
+    let line = format!("{:016x} {}\n", worker.node.0, worker.incarnation);
+    // On a full disk, the file's own block still has room.
+    write_atomically(path, &line).or_else(|error| {
+        File::options()
+            .write(true)
+            .open(path)
+            .and_then(|mut file| file.write_all(line.as_bytes()))
+            .or(Err(error))
+    })?;
     Ok(worker)
 }
 

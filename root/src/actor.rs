@@ -22,6 +22,9 @@ const SPARE_PER_COMMIT: usize = 20_000;
 const ROUNDS_MAX: usize = 20_000;
 
 pub type Call = Box<dyn FnOnce(&mut Actor) + Send>;
+/// Fires once a commit is durable, or with why it is not yet.
+pub type Saved = oneshot::Receiver<Result<(), String>>;
+type Waiter = oneshot::Sender<Result<(), String>>;
 type Committed = (Commit, Result<(), JournalError>);
 
 pub struct Actor {
@@ -42,8 +45,9 @@ struct Journal {
     results: mpsc::Receiver<Committed>,
     thread: std::thread::JoinHandle<()>,
     /// Who waits for the commit under way, if there is one, and for the next.
-    committing: Option<Vec<oneshot::Sender<()>>>,
-    waiting: Vec<oneshot::Sender<()>>,
+    committing: Option<Vec<Waiter>>,
+    waiting: Vec<Waiter>,
+    /// It is tried again together with all that has come since.
     failed: Option<Commit>,
     not_before: Time,
     spare: Vec<Blob>,
@@ -132,8 +136,8 @@ impl Actor {
         })
     }
 
-    /// Fires once everything so far is in the journal.
-    pub fn when_durable(&mut self) -> oneshot::Receiver<()> {
+    /// For everything so far.
+    pub fn when_durable(&mut self) -> Saved {
         let (sender, receiver) = oneshot::channel();
         self.journal.waiting.retain(|waiter| !waiter.is_closed());
         self.journal.waiting.push(sender);
@@ -160,14 +164,12 @@ impl Actor {
     }
 
     pub async fn run(mut self, mut calls: mpsc::Receiver<Call>) {
-        // Nothing may be handed out under an epoch that a later start could use again.
-        let mut epoch_saved = Some(self.when_durable());
         while !self.is_stopping {
-            epoch_saved.take_if(|saved| saved.try_recv().is_ok());
-            let is_settled = epoch_saved.is_some() || self.settle();
+            // Nothing may be handed out under an epoch that a later start could use again.
+            let is_epoch_saved = *self.journal.count.borrow() > 0;
+            let is_settled = !is_epoch_saved || self.settle();
             self.commit_if_due();
-            let deadline =
-                if is_settled { self.next_deadline(epoch_saved.is_none()) } else { Some(Time::ZERO) };
+            let deadline = if is_settled { self.next_deadline(is_epoch_saved) } else { Some(Time::ZERO) };
             tokio::select! {
                 event = self.hub.next(deadline) => self.hub.handle(event),
                 Some(committed) = self.journal.results.recv() => self.committed(committed),
@@ -181,9 +183,8 @@ impl Actor {
     }
 
     fn next_deadline(&self, is_scheduling: bool) -> Option<Time> {
-        let commit = (self.journal.committing.is_none() && self.has_commit()
-            || self.journal.failed.is_some())
-        .then_some(self.journal.not_before);
+        let commit =
+            (self.journal.committing.is_none() && self.has_commit()).then_some(self.journal.not_before);
         commit.into_iter().chain(self.scheduler.next_deadline().filter(|_| is_scheduling)).min()
     }
 
@@ -221,29 +222,42 @@ impl Actor {
     }
 
     fn has_commit(&self) -> bool {
-        self.scheduler.core.has_batch() || !self.journal.spare.is_empty() || !self.journal.waiting.is_empty()
+        self.scheduler.core.has_batch()
+            || self.journal.failed.is_some()
+            || !self.journal.spare.is_empty()
+            || !self.journal.waiting.is_empty()
     }
 
     fn commit_if_due(&mut self) {
         let now = self.hub.clock.now();
         let is_due = self.journal.not_before <= now;
-        if let Some(commit) = self.journal.failed.take_if(|_| is_due) {
-            return drop(self.journal.commits.send(commit));
-        }
-        let is_urgent = self.scheduler.core.is_batch_urgent() || !self.journal.waiting.is_empty();
+        let is_urgent = self.scheduler.core.is_batch_urgent() && self.journal.failed.is_none()
+            || !self.journal.waiting.is_empty();
         if self.journal.committing.is_some() || !self.has_commit() || !(is_due || is_urgent) {
             return;
         }
         let journal = &mut self.journal;
-        let spare = journal.spare.split_off(journal.spare.len().saturating_sub(SPARE_PER_COMMIT));
+        let (mut commit, fresh) =
+            (journal.failed.take().unwrap_or_default(), self.scheduler.core.take_batch());
+        if commit.batch.records.is_empty() {
+            commit.batch.records = fresh.records;
+        } else {
+            commit.batch.records.extend(fresh.records);
+        }
+        commit.batch.releases.extend(fresh.releases);
+        if commit.spare.is_empty() {
+            commit.spare = journal.spare.split_off(journal.spare.len().saturating_sub(SPARE_PER_COMMIT));
+        }
         journal.committing = Some(std::mem::take(&mut journal.waiting));
         (journal.not_before, journal.has_new_inputs) = (now + COMMIT_SPACING, false);
-        let _ = journal.commits.send(Commit { batch: self.scheduler.core.take_batch(), spare });
+        let _ = journal.commits.send(commit);
     }
 
     fn committed(&mut self, (commit, result): Committed) {
         let (core, journal) = (&mut self.scheduler.core, &mut self.journal);
+        let waiters = journal.committing.take().into_iter().flatten();
         if let Err(error) = result {
+            waiters.for_each(|waiter| _ = waiter.send(Err(error.to_string())));
             if core.journal_trouble.replace(error.to_string()).is_none() {
                 tracing::error!(
                     "cannot write the journal; nodes keep their results until it works again: {error}"
@@ -267,7 +281,7 @@ impl Actor {
             }
         }
         core.committed(commit.batch);
-        journal.committing.take().into_iter().flatten().for_each(|waiter| _ = waiter.send(()));
+        waiters.for_each(|waiter| _ = waiter.send(Ok(())));
         journal.count.send_modify(|count| *count += 1);
         metrics::counter!("sapwood_journal_commits_total").increment(1);
     }
@@ -275,7 +289,7 @@ impl Actor {
     /// Saves what has come in, and stops the root's own tasks. Other nodes go on with theirs.
     async fn finish(mut self) {
         let mut saved = self.when_durable();
-        while self.journal.failed.is_none() && saved.try_recv().is_err() {
+        while saved.try_recv().is_err() {
             self.commit_if_due();
             let Some(committed) = self.journal.results.recv().await else { break };
             self.committed(committed);

@@ -71,6 +71,8 @@ pub enum Request {
     Revoke(u64),
     /// A question for one of the root's policies, answered in JSON.
     Policy(String),
+    /// The blob came damaged: check it, and drop it if it is.
+    Verify(Blob),
 }
 
 #[derive(Debug, Serialize, Deserialize)]

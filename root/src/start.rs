@@ -2,10 +2,10 @@
 
 use crate::actor::Actor;
 use crate::client::{Client, ClientError};
-use crate::journal::{JournalError, Reader, Writer};
+use crate::journal::{self, JournalError, Reader, Writer};
 use crate::policies;
 use crate::record::TaskRecord;
-use crate::scheduler::{NewJob, Scheduler, Settings};
+use crate::scheduler::{NewJob, Scheduler, Settings, recall};
 use crate::service::{Service, Tickets, load_job};
 use sapwood_node::net::{self, Authority, LinkSettings, Listener, NetError, Role, TicketError};
 use sapwood_node::{Home, HomeError, Hub, HubConfig, HubError, runner};
@@ -20,6 +20,8 @@ use std::time::{Duration, Instant, SystemTime};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
+/// The scheduler's memo of that name.
+const NEXT_JOB: &str = "next-job";
 const CALLS_MAX: usize = 256;
 /// Hashes are handed over in lists, at least this often.
 const HASH_SPACING: Duration = Duration::from_millis(5);
@@ -39,6 +41,8 @@ pub struct RootConfig {
     pub policies: policies::Choices,
     /// The journal and blobs are cleared at the start, and not flushed to disk.
     pub temporary: bool,
+    /// Rebuild a damaged journal from what can be read of it, and do not refuse it.
+    pub salvage: bool,
     /// The compute time of rehearsal tasks, in nanoseconds.
     pub rehearsal: Arc<AtomicU64>,
 }
@@ -57,6 +61,7 @@ impl RootConfig {
             silence: DEFAULT_SILENCE,
             policies: policies::Choices::default(),
             temporary: false,
+            salvage: false,
             rehearsal: Arc::default(),
         }
     }
@@ -238,6 +243,8 @@ fn open(config: &RootConfig, calls: mpsc::Sender<crate::actor::Call>) -> Result<
     if config.temporary {
         let _ = std::fs::remove_dir_all(&folder);
     }
+    let path = folder.join("journal.sqlite");
+    journal::make_room_to_start(&path);
     let (detected, gpus) =
         if config.slots.slot_total() > 0 { runner::detect_slots() } else { Default::default() };
     let member = Member {
@@ -253,9 +260,14 @@ fn open(config: &RootConfig, calls: mpsc::Sender<crate::actor::Call>) -> Result<
     let machine = Config { cached_files: 0, ..Config::new(member) };
     let hub =
         Hub::open(HubConfig { machine, folder: folder.clone(), gpus, rehearsal: config.rehearsal.clone() })?;
-    let path = folder.join("journal.sqlite");
+    if config.salvage {
+        journal::salvage(&path, &hub.store)?;
+    }
     let (writer, reader) = (Writer::open(&path, !config.temporary)?, Reader::open(&path)?);
-    let stored = reader.stored()?;
+    let mut stored = reader.stored()?;
+    // A job that the journal has lost keeps its number, or a client that waits for it would get another's results.
+    let next_job = recall::<JobId>(&stored.memos, NEXT_JOB).max(writer.last_job().saturating_add(1));
+    stored.memos.insert(NEXT_JOB.to_owned(), codec::encode(&next_job));
     let unfinished: Vec<_> = stored.jobs.iter().filter(|job| job.finished.is_none()).cloned().collect();
     let Worker { node, incarnation } = config.home.worker;
     let settings =

@@ -60,7 +60,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         }
     }
     if refused > 0 {
-        note(format_args!("outputs of {} did not land; the root still has them", count(refused, "task")));
+        note(format_args!(
+            "outputs of {} did not land; the root keeps them, and `sapwood retry {job}` makes damaged ones anew",
+            count(refused, "task")
+        ));
     } else if !args.failed {
         client.fetched(job, status.done)?;
     }

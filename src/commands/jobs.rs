@@ -23,7 +23,7 @@ pub enum Command {
     /// Stop a job's running tasks, and start no more
     #[command(after_help = "Example:\n  sapwood cancel 3")]
     Cancel(JobArgs),
-    /// Run a job's failed and cancelled tasks again
+    /// Run a job's failed and cancelled tasks again, and those whose outputs the root has lost
     #[command(after_help = "Example:\n  sapwood retry 3")]
     Retry(JobArgs),
     /// Delete a job and its files from the root

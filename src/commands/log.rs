@@ -40,10 +40,6 @@ fn write_log(client: &Client, job: JobId, args: &Args, out: &mut dyn Write) -> R
         }
         return Ok(());
     };
-    let total = client.status(job)?.total;
-    if number > total {
-        bail!("job {job} has no task {number}; its last is {total}");
-    }
     if let Some(tail) = client.peek(job, number - 1, args.stderr)? {
         return Ok(out.write_all(&tail)?);
     }
@@ -79,9 +75,12 @@ impl<W: Write> Write for JsonText<W> {
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     let (client, job) = args.job.connect()?;
+    let total = client.status(job)?.total;
+    if let Some(number) = args.task.filter(|&number| number > total) {
+        bail!("job {job} has no task {number}; its last is {total}");
+    }
     let mut out = BufWriter::new(io::stdout().lock());
     if json {
-        client.status(job)?;
         write!(out, r#"{{"job":{job},"task":{},"log":""#, serde_json::to_string(&args.task)?)?;
         let mut text = JsonText { out: &mut out, partial: Vec::new() };
         write_log(&client, job, &args, &mut text)?;

@@ -5,10 +5,12 @@ use crate::exit::Exit;
 use crate::follow::{self, Delivery, DeliveryArgs, Follower};
 use crate::output::{note, print_either};
 use crate::pool::PoolArgs;
-use anyhow::Result;
+use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use sapwood_plan::{JobOptions, Landing, Prepared};
 use sapwood_protocol::Slots;
+use sapwood_protocol::text::shell_word;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Hand a job to the root, and print its number
@@ -36,6 +38,9 @@ fn pool_slots(pool: &PoolArgs) -> Option<Slots> {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
+    if let Some(flag) = args.delivery.first_given().filter(|_| !args.wait) {
+        bail!("{flag} works only with --wait");
+    }
     let Prepared { plan, files } = super::prepare(&args.job)?;
     if args.job.dry_run {
         return dry_run::show(&plan, &|| pool_slots(&args.pool), json);
@@ -60,11 +65,18 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             .filter(|_| status.stuck)
             .into_iter()
             .for_each(|why| note(format_args!("job {job} waits: {why}")));
+        if args.job.out != Path::new(".") {
+            let out = args.job.out.to_string_lossy();
+            note(format_args!(
+                "outputs stay at the root until `sapwood fetch {job} --out {}`",
+                shell_word(&out)
+            ));
+        }
         return Ok(Exit::Success);
     }
-    note(format_args!("job {job}"));
     client.ride_out_breaks();
     follow::detach_on_stop(job)?;
+    note(format_args!("job {job}"));
     let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery, json);
     let status = Follower::new(&client, job)
         .with_results()

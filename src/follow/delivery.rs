@@ -24,6 +24,12 @@ pub struct DeliveryArgs {
     keep_failed: Option<PathBuf>,
 }
 
+impl DeliveryArgs {
+    pub fn first_given(&self) -> Option<&'static str> {
+        self.keep_order.then_some("--keep-order").or(self.keep_failed.as_ref().map(|_| "--keep-failed"))
+    }
+}
+
 pub fn land(landing: &mut Landing, record: &TaskRecord, downloads: &mut Downloads) -> Result<(), LandError> {
     landing.land(record.task, &record.outputs, &mut |blob, file| downloads.write_blob(blob, file))
 }

@@ -6,11 +6,13 @@ use crate::support::*;
 fn odd_names_travel_both_ways() {
     let pool = Pool::start(&[]);
     let _node = pool.node("a", &["--slots", "2"]);
-    let names = ["a b", "it's", "\"q\"", "$(x)", "-n", "né\tw", "line\nbreak", "*", "{}", "back\\slash"];
+    let names = ["a b", "it's", "\"q\"", "$(x)", "-n", "né\tw", "line\nbreak", "a*", "{}", "back\\slash"];
     names.iter().for_each(|name| pool.write(&format!("in/{name}/{name}"), name.repeat(500)));
     let args = shell_args("submit --wait --each-file in/* --output {}.copy --out got", "cp -r {} {}.copy");
     pool.run(&args).exits(0);
-    names.iter().for_each(|name| assert_eq!(pool.read(&format!("got/in/{name}.copy/{name}")), name.repeat(500)));
+    names
+        .iter()
+        .for_each(|name| assert_eq!(pool.read(&format!("got/in/{name}.copy/{name}")), name.repeat(500)));
 }
 
 #[test]
@@ -90,15 +92,15 @@ fn a_damaged_input_on_the_root_is_named_and_can_be_sent_again() {
 }
 
 #[test]
-fn a_damaged_output_on_the_root_never_lands_and_a_new_run_mends_it() {
+fn a_damaged_output_on_the_root_never_lands_and_retry_makes_it_anew() {
     let pool = Pool::with_slots("1");
-    let submit = || pool.shell("--range 1..2", "head -c {}00000 /dev/zero > {}.bin");
-    pool.succeeds(&submit());
+    pool.succeeds(&pool.shell("--range 1..2", "head -c {}00000 /dev/zero > {}.bin"));
     damage_blob(&pool.root_state(), 100_000);
     let fetched = pool.sh("fetch 1").says("task 1").says("damaged");
     assert!(fetched.code != Some(0) && !pool.work("1.bin").exists() && pool.work("2.bin").exists());
-    pool.succeeds(&submit());
-    pool.sh("fetch 2").exits(0);
+    assert!(pool.sh("retry 1").exits(0).stdout.contains("1 task will run again"));
+    pool.succeeds("1");
+    pool.sh("fetch 1").exits(0);
     assert!(fs::read(pool.work("1.bin")).unwrap() == [0; 100_000]);
 }
 
@@ -107,12 +109,15 @@ fn a_cache_stays_under_storage() {
     let pool = Pool::start(&[]);
     let _node = pool.node("a", &["--slots", "1", "--storage", "2MB"]);
     (0..24).for_each(|seed| pool.write(&format!("in/{seed}"), noise(seed, 250_000)));
-    let job = pool.shell("--each-file in/*", r#"cmp {} "$POOL/work/"{} && cat "$POOL"/a/blobs/blobs/* | wc -c"#);
+    let job =
+        pool.shell("--each-file in/*", r#"cmp {} "$POOL/work/"{} && cat "$POOL"/a/blobs/blobs/* | wc -c"#);
     pool.succeeds(&job);
     let most = pool.log(&job).lines().map(|line| line.trim().parse::<u64>().unwrap()).max().unwrap();
     // Eviction follows the arrival of a file.
     assert!(most <= 2_250_000, "{most}");
-    wait_until("it is under", || blobs(&pool.path("a")).iter().map(|(_, size)| size).sum::<u64>() <= 2_000_000);
+    wait_until("it is under", || {
+        blobs(&pool.path("a")).iter().map(|(_, size)| size).sum::<u64>() <= 2_000_000
+    });
 }
 
 #[test]

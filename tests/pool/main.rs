@@ -8,6 +8,7 @@ mod bad_input;
 mod disks;
 mod files;
 mod jobs;
+mod journal;
 mod nodes;
 mod placement;
 mod restarts;

@@ -10,14 +10,14 @@ use std::time::Duration;
 
 const PIECE: u64 = 256 << 10;
 
-pub(crate) struct Space {
+pub struct Space {
     pub free: u64,
     pub total: u64,
 }
 
 /// A filesystem that can make no more files has nothing free.
 #[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
-pub(crate) fn space(path: &Path) -> Option<Space> {
+pub fn space(path: &Path) -> Option<Space> {
     let path = CString::new(path.as_os_str().as_bytes()).ok()?;
     // SAFETY: all zeroes is a valid `statvfs`, and both pointers outlive the call.
     let (status, info) = unsafe {
@@ -27,6 +27,15 @@ pub(crate) fn space(path: &Path) -> Option<Space> {
     let bytes = |blocks| (blocks as u64).saturating_mul(info.f_frsize as u64);
     let free = if info.f_files > 0 && info.f_favail == 0 { 0 } else { bytes(info.f_bavail) };
     (status == 0 && info.f_blocks > 0).then(|| Space { free, total: bytes(info.f_blocks) })
+}
+
+/// Makes an empty file take this many bytes of its disk.
+pub fn allocate(mut file: &File, size: u64) -> io::Result<()> {
+    if reserve_blocks(file, size) {
+        Ok(())
+    } else {
+        io::copy(&mut io::repeat(1).take(size), &mut file).map(drop)
+    }
 }
 
 pub(crate) fn out_of_descriptors(error: &io::Error) -> bool {
@@ -101,6 +110,11 @@ mod linux {
         unsafe { libc::ioctl(target.as_raw_fd(), libc::FICLONE, source.as_raw_fd()) == 0 }
     }
 
+    pub(crate) fn reserve_blocks(file: &File, size: u64) -> bool {
+        // SAFETY: the call takes an open descriptor and no memory.
+        unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, size as libc::off_t) == 0 }
+    }
+
     pub(crate) fn start_writeback(file: &File) {
         // SAFETY: the call takes an open descriptor and no memory.
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
@@ -127,6 +141,10 @@ mod portable {
     use std::fs::File;
 
     pub(crate) fn reflink(_: &File, _: &File) -> bool {
+        false
+    }
+
+    pub(crate) fn reserve_blocks(_: &File, _: u64) -> bool {
         false
     }
 

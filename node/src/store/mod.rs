@@ -9,6 +9,7 @@ mod error;
 mod read;
 mod write;
 
+pub use disk::{Space, allocate, space};
 pub use error::StoreError;
 
 use rustc_hash::FxHashMap;
@@ -29,6 +30,7 @@ struct Inner {
     blobs: PathBuf,
     staging: PathBuf,
     staged: AtomicU64,
+    kept_free: AtomicU64,
     /// Never held during I/O.
     index: Mutex<FxHashMap<BlobId, Entry>>,
     /// Held while a blob's file changes; chosen by the hash's first byte.
@@ -87,7 +89,14 @@ impl Store {
             .map_err(StoreError::at(&staging))?;
         let index = Mutex::new(scan(&blobs)?);
         let turns = [const { Mutex::new(()) }; 256];
-        Ok(Store(Arc::new(Inner { blobs, staging, staged: AtomicU64::new(0), index, turns })))
+        Ok(Store(Arc::new(Inner {
+            blobs,
+            staging,
+            staged: AtomicU64::new(0),
+            kept_free: AtomicU64::new(0),
+            index,
+            turns,
+        })))
     }
 
     /// Every blob, lent ones too, with the bytes held of it.
@@ -115,7 +124,14 @@ impl Store {
 
     /// `u64::MAX` if the filesystem does not say.
     pub fn free_space(&self) -> u64 {
-        disk::space(&self.0.blobs).map_or(u64::MAX, |space| space.free)
+        disk::space(&self.0.blobs)
+            .map_or(u64::MAX, |space| space.free)
+            .saturating_sub(self.0.kept_free.load(Ordering::Relaxed))
+    }
+
+    /// The disk counts as full for [`Store::append`] once no more than this is free.
+    pub fn keep_free(&self, bytes: u64) {
+        self.0.kept_free.store(bytes, Ordering::Relaxed);
     }
 
     fn index(&self) -> MutexGuard<'_, FxHashMap<BlobId, Entry>> {

@@ -6,6 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering;
 use std::sync::{Arc, MutexGuard};
 use std::time::SystemTime;
 
@@ -27,6 +28,9 @@ impl Store {
         }
         let fresh = &bytes[(held - offset) as usize..];
         let path = self.path_of(blob);
+        if self.0.kept_free.load(Ordering::Relaxed) > 0 && self.free_space() < fresh.len() as u64 {
+            return Err(StoreError::Full { path: self.0.blobs.clone() });
+        }
         let mut hasher = self.take_hasher(blob, held, &path)?;
         hasher.update(fresh);
         if end == blob.size && blob_of(&hasher) != blob {

@@ -151,7 +151,8 @@ impl<'a> Downloads<'a> {
         if *hasher.finalize().as_bytes() == blob.id.0 {
             Ok(())
         } else {
-            Err(io::Error::other(format!("the root's copy, file {}, is damaged", blob.id)))
+            let _ = self.client.call(Request::Verify(blob));
+            Err(io::Error::other(format!("the root's copy, file {:?}, is damaged", blob.id)))
         }
     }
 

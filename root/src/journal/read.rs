@@ -2,7 +2,7 @@
 
 use super::{INPUTS, JournalError, connect, failed, key};
 use crate::api::{PAGE_MAX, TRANSFER_MAX};
-use crate::record::TaskRecord;
+use crate::record::{State, TaskRecord};
 use crate::scheduler::Stored;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Row};
@@ -66,6 +66,32 @@ impl Reader {
             }
             Ok((done, others))
         })
+    }
+
+    /// The successes that have a log or output for which `is_lost` holds.
+    pub fn spoilt(
+        &self,
+        job: JobId,
+        is_lost: impl Fn(Blob) -> bool,
+    ) -> Result<Vec<TaskRecord>, JournalError> {
+        let mut suspects = self.read(|db| {
+            let mut select = db.prepare("SELECT key, blob, size FROM refs WHERE key >= ? AND key < ?")?;
+            let (mut rows, mut tasks) = (select.query([key(job, 0), key(job, INPUTS)])?, Vec::new());
+            while let Some(row) = rows.next()? {
+                let blob = Blob { id: BlobId(row.get(1)?), size: row.get::<_, i64>(2)? as u64 };
+                tasks.extend(is_lost(blob).then_some(row.get::<_, i64>(0)? as TaskIndex));
+            }
+            Ok(tasks)
+        })?;
+        suspects.dedup();
+        let mut spoilt = Vec::new();
+        for task in suspects {
+            // The blob may be that of an earlier attempt.
+            let is_spoilt =
+                |it: &TaskRecord| it.task == task && it.state == State::Done && it.blobs().any(&is_lost);
+            spoilt.extend(self.starting_at(job, task, 1)?.pop().filter(is_spoilt));
+        }
+        Ok(spoilt)
     }
 
     /// A page of results in the order of their commit, and the cursor for the next page.

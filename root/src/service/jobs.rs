@@ -98,14 +98,20 @@ impl Service {
                 Ok((core.record(job).cloned().ok_or_else(|| no_job(job))?, core.jobs.contains_key(&job)))
             };
             let (record, is_active) = self.change(look).await?;
-            let mut stored = None;
+            let (mut stored, mut spoilt) = (None, Vec::new());
             if !is_active {
                 let load = move |service: &Service| {
                     let reader = service.reader.lock().unwrap_or_else(PoisonError::into_inner);
-                    load_job(&service.store, &reader, record)
-                        .map_err(|cause| unable(format!("job {job}: {cause}")))
+                    let mut stored = load_job(&service.store, &reader, record)
+                        .map_err(|cause| unable(format!("job {job}: {cause}")))?;
+                    // A success whose files the root has lost runs again too.
+                    let spoilt = reader.spoilt(job, |blob| !service.store.is_whole(blob)).map_err(unable)?;
+                    let is_whole = |task| spoilt.binary_search_by_key(&task, |it| it.task).is_err();
+                    stored.done.retain(|&task| is_whole(task));
+                    stored.results.retain(|result| is_whole(result.task));
+                    Ok((Some(stored), spoilt))
                 };
-                stored = Some(self.blocking(load).await?);
+                (stored, spoilt) = self.blocking(load).await?;
             }
             let retried = self.change(move |actor| {
                 let scheduler = &mut actor.scheduler;
@@ -115,7 +121,8 @@ impl Service {
                         None => return Ok(None),
                     }
                 }
-                Ok(Some(scheduler.core.retry(job)))
+                scheduler.core.inputs_restored(&spoilt.iter().flat_map(|it| it.blobs()).collect::<Vec<_>>());
+                Ok(Some(scheduler.core.retry(job) + spoilt.len() as u32))
             });
             if let Some(count) = retried.await? {
                 return Ok(Reply::Count(count));

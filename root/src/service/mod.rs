@@ -9,12 +9,13 @@ mod tasks;
 pub use jobs::load_job;
 pub use pool::Tickets;
 
-use crate::actor::{Actor, Call};
+use crate::actor::{Actor, Call, Saved};
 use crate::api::{PAGE_MAX, Reply, Request, TRANSFER_MAX};
 use crate::journal::{JournalError, Reader};
 use crate::scheduler::{CANCELLED, Core};
 use sapwood_node::store::{Store, StoreError};
 use sapwood_plan::Plan;
+use sapwood_protocol::node::Event;
 use sapwood_protocol::*;
 use serde_bytes::ByteBuf;
 use std::sync::{Arc, Mutex, PoisonError};
@@ -37,6 +38,14 @@ fn no_job(job: JobId) -> Box<Reply> {
 
 fn stopping<E>(_: E) -> Box<Reply> {
     unable("the root is stopping")
+}
+
+async fn durable(saved: Saved) -> Answered<()> {
+    saved.await.map_err(stopping)?.map_err(|cause| {
+        unable(format!(
+            "the root has taken the request, but cannot save it until its journal works again: {cause}"
+        ))
+    })
 }
 
 pub struct Service {
@@ -81,18 +90,34 @@ impl Service {
                 ))
             }
             Request::Peek { job, task, stderr } => self.peek(job, task, stderr).await,
-            Request::Fetched { job, done } => self.apply(move |core| core.fetched(job, done)).await,
+            Request::Verify(blob) => {
+                let verified = self.blocking(move |service| Ok(service.store.verify(blob))).await?;
+                if verified.is_err() {
+                    self.with(move |actor| actor.hub.step(Event::BlobLost(blob))).await?;
+                }
+                Ok(Reply::Done)
+            }
+            Request::Fetched { job, done } => {
+                // Unsaved, it costs no more than a `--force`.
+                let _ = self
+                    .insist(move |core| {
+                        core.fetched(job, done);
+                        Ok(())
+                    })
+                    .await;
+                Ok(Reply::Done)
+            }
             Request::Cancel(job) => {
                 self.record(job).await?;
-                self.apply(move |core| core.halt(job, CANCELLED)).await
+                self.insist(move |core| {
+                    core.halt(job, CANCELLED);
+                    Ok(())
+                })
+                .await
             }
             Request::Retry(job) => self.retry(job).await,
             Request::Forget { job, force } => {
-                let forget =
-                    move |actor: &mut Actor| actor.scheduler.core.forget(job, force).map_err(invalid);
-                // Not through `change`: this is how a full disk gets room again.
-                let saved = self.with(move |actor| forget(actor).map(|()| actor.when_durable())).await??;
-                saved.await.map(|()| Reply::Done).map_err(stopping)
+                self.insist(move |core| core.forget(job, force).map_err(invalid)).await
             }
             Request::Tree => self.tree().await,
             Request::Demand => Ok(Reply::Demand(self.with(|actor| actor.scheduler.core.demand()).await?)),
@@ -129,15 +154,14 @@ impl Service {
             None => Ok((work(actor)?, actor.when_durable())),
         });
         let (value, saved) = changed.await??;
-        saved.await.map(|()| value).map_err(stopping)
+        durable(saved).await.map(|()| value)
     }
 
-    async fn apply(&self, work: impl FnOnce(&mut Core) + Send + 'static) -> Answered {
-        self.change(|actor| {
-            work(&mut actor.scheduler.core);
-            Ok(Reply::Done)
-        })
-        .await
+    /// A change that is made even while the journal cannot be written: this is how a full disk gets room again.
+    async fn insist(&self, work: impl FnOnce(&mut Core) -> Answered<()> + Send + 'static) -> Answered {
+        let saved =
+            self.with(|actor| work(&mut actor.scheduler.core).map(|()| actor.when_durable())).await??;
+        durable(saved).await.map(|()| Reply::Done)
     }
 
     async fn blocking<T: Send + 'static>(
