@@ -19,7 +19,7 @@ use std::process::ExitCode;
 
 /// A task farm for machines that are unequal, far apart and share no filesystem
 #[derive(Parser)]
-#[command(name = "sapwood", version, max_term_width = 110)]
+#[command(name = "sapwood", version, max_term_width = 110, disable_help_flag = true)]
 #[command(
     after_help = "Example:\n  sapwood run --each-file '*.txt' --output '{}.gz' --out packed -- gzip -k {}"
 )]
@@ -31,6 +31,10 @@ struct Cli {
     json: bool,
     #[command(flatten)]
     logging: logging::LogArgs,
+    /// Print help
+    // The short form for both flags; the long texts are in the man pages.
+    #[arg(short, long, global = true, action = clap::ArgAction::HelpShort, help_heading = "Output")]
+    help: Option<bool>,
 }
 
 #[derive(Subcommand)]
@@ -125,7 +129,23 @@ impl Command {
     }
 }
 
+/// A static glibc would load the host's name service modules, which are built for another glibc.
+fn use_built_in_name_services() {
+    #[cfg(all(target_env = "gnu", target_feature = "crt-static"))]
+    {
+        unsafe extern "C" {
+            fn __nss_configure_lookup(database: *const libc::c_char, services: *const libc::c_char) -> libc::c_int;
+        }
+        // SAFETY: the strings are static, and no other thread exists yet.
+        unsafe {
+            __nss_configure_lookup(c"hosts".as_ptr(), c"files dns".as_ptr());
+            __nss_configure_lookup(c"passwd".as_ptr(), c"files".as_ptr());
+        }
+    }
+}
+
 fn main() -> ExitCode {
+    use_built_in_name_services();
     let cli = Cli::parse();
     cli.logging.install(matches!(cli.command, Command::Root(_) | Command::Node(_)));
     if !cli.command.starts_processes() {

@@ -44,7 +44,7 @@ pub struct Args {
 /// What `root` and `run` have in common.
 #[derive(clap::Args)]
 pub struct Serving {
-    /// The UDP address that nodes and clients dial
+    /// The UDP address that nodes and clients dial [default for root: every interface; its last port, or a free one]
     #[arg(long, value_name = "ADDR", value_parser = net::parse_listen, help_heading = "Pool")]
     pub listen: Option<SocketAddr>,
     /// The address to put in tickets, if not that of an interface; may be repeated

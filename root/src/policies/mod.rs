@@ -11,7 +11,7 @@ use std::collections::BTreeMap;
 /// The flags of `sapwood root` that choose among policies.
 #[derive(clap::Args, Clone, Debug, Default)]
 pub struct Choices {
-    #[command(flatten)]
+    #[command(flatten, next_help_heading = "Policies")]
     pub batch: sapwood_schedulers::batch::Choices,
     #[command(flatten)]
     pub workflow: workflow::Choices,

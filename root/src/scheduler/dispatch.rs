@@ -4,6 +4,7 @@ use super::Core;
 use super::job::{Job, Phase};
 use super::order::{Order, Pick};
 use super::tracking::Attempt;
+use rustc_hash::FxHashSet;
 use sapwood_protocol::codec::FRAME_MAX;
 use sapwood_protocol::node::KINDS_MAX;
 use sapwood_protocol::*;
@@ -47,12 +48,22 @@ impl Core {
         }
         let mut users: BTreeMap<Arc<Kind>, Vec<(JobId, usize)>> = BTreeMap::new();
         for (&id, job) in &mut self.jobs {
+            job.ready_by_kind.clear();
             for (at, step) in job.steps.iter_mut().enumerate() {
                 step.kind_id = None;
-                if !job.has_ended {
+                if step.unfinished > 0 {
                     users.entry(step.kind.clone()).or_default().push((id, at));
                 }
             }
+        }
+        self.has_too_many_kinds = users.len() > KINDS_MAX;
+        if self.has_too_many_kinds {
+            // Kinds then take turns: only those with tasks at hand are in play, and each tick looks again.
+            let step_of = |id: &AttemptId| Some((id.job, self.jobs.get(&id.job)?.plan.step_of(id.task)));
+            let out: FxHashSet<(JobId, usize)> = self.attempts.keys().filter_map(step_of).collect();
+            let is_at_hand =
+                |&(id, at): &(JobId, usize)| self.jobs[&id].steps[at].ready > 0 || out.contains(&(id, at));
+            users.retain(|_, steps| steps.iter().any(is_at_hand));
         }
         let retired = self.kinds.extract_if(.., |state| !users.contains_key(&state.kind));
         self.downs.extend(retired.map(|state| Down::Retire(state.id)));
@@ -77,9 +88,13 @@ impl Core {
             let state = &mut self.kinds[at];
             state.jobs.clear();
             for (id, step) in steps {
-                let Some(step) = self.jobs.get_mut(&id).map(|job| &mut job.steps[step]) else { continue };
+                let Some(job) = self.jobs.get_mut(&id) else { continue };
+                let step = &mut job.steps[step];
                 step.kind_id = Some(state.id);
-                state.jobs.extend((!step.claimed && state.jobs.last() != Some(&id)).then_some(id));
+                if !step.claimed {
+                    *job.ready_by_kind.entry(state.id).or_default() += step.ready;
+                    state.jobs.extend((state.jobs.last() != Some(&id)).then_some(id));
+                }
             }
         }
     }
@@ -106,9 +121,8 @@ impl Core {
         let state = &self.kinds[at];
         let (mut ready, mut is_on_demand) = (0, false);
         for job in state.jobs.iter().filter_map(|id| self.jobs.get(id)) {
-            let steps = job.steps.iter().filter(|step| step.kind_id == Some(state.id) && !step.claimed);
             let room = job.quota.map_or(u32::MAX, |quota| quota.saturating_sub(job.attempts));
-            ready += i64::from(steps.map(|step| step.ready).sum::<u32>().min(room));
+            ready += i64::from(job.ready_by_kind.get(&state.id).map_or(0, |&ready| ready.min(room)));
             is_on_demand |= job.on_demand;
         }
         let idle = state.idle().max(0);
@@ -126,7 +140,8 @@ impl Core {
 
     /// The job's next task of this kind, if it may have one.
     pub(super) fn pick(&self, job: &Job, kind: KindId) -> Option<Pick> {
-        if job.quota.is_some_and(|quota| job.attempts >= quota) {
+        let has_ready = job.ready_by_kind.get(&kind).is_some_and(|&ready| ready > 0);
+        if !has_ready || job.quota.is_some_and(|quota| job.attempts >= quota) {
             return None;
         }
         job.order
@@ -193,7 +208,7 @@ impl Core {
             attempt: job.tries.get(&task).map_or(0, |tries| tries.started) + 1,
             kind: kind_id,
             priority: Priority { level, turn: job.turn(self.now) },
-            estimate: kind.lasts.or(step.mean_time()),
+            estimate: job.settings_of(task).estimate.or(step.mean_time()),
             route,
             spec,
             gang,
@@ -247,6 +262,18 @@ impl Core {
     /// A client has written these blobs anew.
     pub fn inputs_restored(&mut self, blobs: &[Blob]) {
         blobs.iter().for_each(|blob| drop(self.unreadable.remove(blob)));
+    }
+
+    /// Sets the time that a node must have left for each step. Steps that differ in nothing else then share a kind.
+    pub fn set_lasts(&mut self, id: JobId, lasts: &[Option<Duration>]) {
+        let Some(job) = self.jobs.get_mut(&id) else { return };
+        for (step, &lasts) in
+            job.steps.iter_mut().zip(lasts).filter(|(step, lasts)| step.kind.lasts != **lasts)
+        {
+            step.kind = Arc::new(Kind { lasts, ..Kind::clone(&step.kind) });
+            self.kinds_changed = true;
+        }
+        self.update_kinds();
     }
 
     /// Replaces the order of a job's pulled tasks, telling the new one where each stands.

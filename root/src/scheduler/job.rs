@@ -43,6 +43,8 @@ pub struct StepState {
     pub successes: u32,
     /// The time that they took together.
     pub success_time: Duration,
+    /// How long one task has taken in earlier jobs. The mapping policy sets it when the job is added.
+    pub learned: Option<Duration>,
 }
 
 impl StepState {
@@ -81,6 +83,8 @@ pub struct Job {
     pub(super) tries: FxHashMap<TaskIndex, Tries>,
     pub(super) live: FxHashMap<TaskIndex, Vec<AttemptId>>,
     pub(super) order: Box<dyn Order>,
+    /// The ready tasks of its pulled steps, by kind.
+    pub(super) ready_by_kind: FxHashMap<KindId, u32>,
     pub(super) usage: Usage,
     pub(super) health: Health,
     /// Of the client's files, for each task.
@@ -127,6 +131,7 @@ impl Job {
             tries: FxHashMap::default(),
             live: FxHashMap::default(),
             order: Box::new(InOrder::new(&plan)),
+            ready_by_kind: FxHashMap::default(),
             usage: Usage::default(),
             health: Health::default(),
             mean_input_bytes: input_bytes / f64::from(plan.len().max(1)),
@@ -170,6 +175,10 @@ impl Job {
         let step = self.plan.step_of(task);
         let (state, counts) = (&mut self.steps[step], &mut self.record.counts);
         for (phase, change) in [(before, -1), (phase, 1)] {
+            if let (Phase::Ready, Some(kind), false) = (phase, state.kind_id, state.claimed) {
+                let ready = self.ready_by_kind.entry(kind).or_default();
+                *ready = ready.saturating_add_signed(change);
+            }
             let count = match phase {
                 Phase::Ready => &mut state.ready,
                 Phase::Done => &mut counts.done,

@@ -80,6 +80,7 @@ pub struct Core {
     revoked: Vec<u64>,
     kinds: Vec<KindState>,
     kinds_changed: bool,
+    has_too_many_kinds: bool,
     /// Tasks that wait for a time, not for a slot.
     delayed: BTreeSet<(Time, JobId, TaskIndex)>,
     /// Inputs that the root can no longer read, and why.
@@ -124,6 +125,7 @@ impl Scheduler {
             revoked: ledger::recall(&stored.memos, ledger::REVOKED),
             kinds: Vec::new(),
             kinds_changed: false,
+            has_too_many_kinds: false,
             delayed: BTreeSet::new(),
             unreadable: FxHashMap::default(),
             meter: Meter::default(),
@@ -209,6 +211,7 @@ impl Scheduler {
 
 impl Core {
     fn tick(&mut self) {
+        self.kinds_changed |= self.has_too_many_kinds;
         self.give_up_on_lost();
         self.trim_roster();
         self.lift_needless_bans();

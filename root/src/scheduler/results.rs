@@ -122,7 +122,9 @@ impl Core {
         step.successes += 1;
         step.success_time = step.success_time.saturating_add(elapsed);
         record.state = State::Done;
-        record.tries.started = job.tries.remove(&task).map_or(1, |tries| tries.started.max(1));
+        let has_started = |id: &&AttemptId| self.attempts.get(id).is_some_and(|rival| rival.run.is_some());
+        let rivals = job.attempts_of(task).iter().filter(has_started).count() as u32;
+        record.tries.started = job.tries.remove(&task).map_or(1, |tries| tries.started.max(1)) + rivals;
         self.batch.records.push(Record::Task(id, record));
         self.changed_jobs.insert(id);
         self.stop_rivals(id, task);

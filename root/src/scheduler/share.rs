@@ -47,7 +47,7 @@ impl Job {
     /// The slot-microseconds that it has used, and that its tasks in the tree are expected to.
     pub(super) fn turn(&self, now: Time) -> u64 {
         let usage = &self.usage;
-        let estimate = || self.steps.first()?.kind.lasts.map(|lasts| lasts.as_secs_f64());
+        let estimate = || self.plan.steps.first()?.settings.estimate.map(|lasts| lasts.as_secs_f64());
         let task_time = usage.task_time.or_else(estimate).unwrap_or(FIRST_GUESS);
         ((usage.used(now) + (usage.buffered + usage.running / 2.0) * task_time) * 1e6) as u64
     }

@@ -108,8 +108,8 @@ impl Core {
             for ((state, step), buffered) in job.steps.iter().zip(&job.plan.steps).zip(buffered) {
                 let width = step.settings.wide.as_ref().map_or(1, |wide| wide.width);
                 let tasks = state.ready.saturating_mul(width).saturating_add(buffered);
-                let Kind { needs, on, lasts, .. } = Kind::clone(&state.kind);
-                demand.extend((tasks > 0).then_some(Demand { needs, on, estimate: lasts, tasks }));
+                let (Kind { needs, on, .. }, estimate) = (Kind::clone(&state.kind), step.settings.estimate);
+                demand.extend((tasks > 0).then_some(Demand { needs, on, estimate, tasks }));
             }
         }
         demand
