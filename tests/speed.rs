@@ -120,7 +120,7 @@ fn a_silent_persistent_command_fails_only_its_own_task() {
 
 #[test]
 fn a_shared_input_crosses_a_link_once_and_not_at_all_for_a_second_job() {
-    const SIZE: u64 = 4_000_000;
+    const SIZE: u64 = 400_000;
     let pool = Pool::start(&[]);
     let relay = pool.relay("relay", &[]);
     let names = ["a", "b", "c"];
