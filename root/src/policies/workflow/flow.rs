@@ -129,6 +129,24 @@ impl Flow {
         });
     }
 
+    /// Steps with different estimates are different kinds, with buffers of their own, so that no policy can choose
+    /// between them. An estimate up to `harmless` is therefore left out of the kind. Returns whether any changed.
+    pub fn merge_kinds(&mut self, core: &mut Core, id: JobId, harmless: Duration) -> bool {
+        let Some(job) = core.jobs.get(&id) else { return false };
+        let lasts = job.steps.iter().zip(&self.plan.steps).map(|(state, step)| {
+            step.settings.estimate.filter(|&estimate| state.claimed || estimate > harmless)
+        });
+        let lasts: Vec<Option<Duration>> = lasts.collect();
+        if job.steps.iter().map(|step| &step.kind.lasts).eq(&lasts) {
+            return false;
+        }
+        core.set_lasts(id, &lasts);
+        // The queues of the present plan no longer match the kinds.
+        core.set_order(id, Box::new(InOrder::new(&self.plan)));
+        (self.basis, self.is_held) = (None, false);
+        true
+    }
+
     /// Keeps buffers from undoing the order. Returns whether to be called again once tasks have been handed out.
     pub fn steer(&mut self, core: &mut Core, id: JobId, turns: Turns) -> bool {
         let (now, unix_time) = (core.now, core.unix_time(core.now));

@@ -28,6 +28,8 @@ const SAVE_SPACING: Duration = Duration::from_secs(30);
 const POLL_SPACING: Duration = Duration::from_millis(20);
 /// A workflow of up to this many tasks waits for its first plan. A larger one starts without.
 const HELD_TASKS_MAX: u32 = 200_000;
+/// An estimate is too short to matter to a node with this many times as long left.
+const TIME_LEFT_MARGIN: u32 = 8;
 
 /// Which of several workflows gets a free slot.
 #[derive(clap::ValueEnum, Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -75,10 +77,24 @@ fn pool_slots(core: &Core) -> Slots {
     pool
 }
 
+/// The longest estimate that no node's end comes near. It moves in halves, so that kinds seldom change.
+fn harmless_estimate(core: &Core) -> Duration {
+    let left = core.connected().filter_map(|node| node.ends).min().map(|end| end - core.now);
+    let halved =
+        |left: Duration| (left / TIME_LEFT_MARGIN).as_secs().checked_ilog2().map_or(0, |power| 1 << power);
+    left.map_or(Duration::MAX, |left| Duration::from_secs(halved(left)))
+}
+
 impl Workflows {
     fn review(&mut self, core: &mut Core) {
         self.next_review = core.now + REVIEW_SPACING;
         self.flows.retain(|id, _| core.jobs.contains_key(id));
+        let harmless = harmless_estimate(core);
+        for (&id, flow) in &mut self.flows {
+            if flow.merge_kinds(core, id, harmless) {
+                self.planner.discard(id);
+            }
+        }
         let (pool, rivals) = (pool_slots(core), Rivals::new(core));
         for (job, flow) in self.flows.iter_mut().filter_map(|(id, flow)| Some((core.jobs.get(id)?, flow))) {
             flow.rivalry = rivals.of(job);
