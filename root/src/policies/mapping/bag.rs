@@ -11,6 +11,7 @@ const BACK_OFF_FIRST: Duration = Duration::from_millis(250);
 const BACK_OFF_MAX: Duration = Duration::from_secs(60);
 /// How many of the next tasks show the size of the step's inputs.
 const SAMPLES: usize = 4;
+const WEIGH_EVERY: Duration = Duration::from_secs(1);
 const OUTPUT_WEIGHT: f64 = 0.25;
 
 /// A job, and an index into its steps.
@@ -33,6 +34,7 @@ pub struct Bag {
     pub shared_bytes: f64,
     own_bytes: f64,
     output_bytes: Option<f64>,
+    next_weighing: Time,
     /// Until when each node is shunned, and for how long that was.
     shunned: BTreeMap<NodeId, (Time, Duration)>,
 }
@@ -50,6 +52,7 @@ impl Bag {
             shared_bytes: 0.0,
             own_bytes: 0.0,
             output_bytes: None,
+            next_weighing: Time::ZERO,
             shunned: BTreeMap::new(),
         }
     }
@@ -67,8 +70,11 @@ impl Bag {
     }
 
     /// Sizes up the next tasks' inputs. A file that all of them need is sent to a node only once.
-    pub fn weigh(&mut self, job: &Job, step: usize) {
-        self.next_ready(job);
+    pub fn weigh(&mut self, job: &Job, now: Time) {
+        if now < self.next_weighing || self.next_ready(job).is_none() {
+            return;
+        }
+        self.next_weighing = now + WEIGH_EVERY;
         let specs = self.ready.iter().take(SAMPLES).filter_map(|&task| job.plan.spec(task, job).ok());
         let samples: Vec<BTreeSet<Blob>> = specs.map(|spec| spec.blobs().collect()).collect();
         let size = |blob: &Blob| blob.size as f64;
@@ -76,8 +82,6 @@ impl Bag {
         if samples.len() > 1 {
             let is_shared = |blob: &&Blob| samples.iter().all(|sample| sample.contains(blob));
             self.shared_bytes = first.iter().filter(is_shared).map(size).sum();
-        } else if job.plan.steps[step].count == 1 {
-            self.shared_bytes = 0.0;
         }
         let mean = samples.iter().flatten().map(size).sum::<f64>() / samples.len() as f64;
         self.own_bytes = (mean - self.shared_bytes).max(0.0);

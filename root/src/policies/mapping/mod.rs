@@ -10,7 +10,6 @@ mod plan;
 mod solve;
 mod times;
 
-pub(super) use times::step_key;
 pub use times::{PairView, TIMES_TOPIC, TimesView};
 
 use crate::scheduler::{Core, Notice, Phase, Policy, Wait};
@@ -22,7 +21,7 @@ use sapwood_plan::{Plan, Step};
 use sapwood_protocol::*;
 use sapwood_schedulers::mapping::Policy as Rule;
 use std::collections::{BTreeMap, BTreeSet};
-use times::Times;
+use times::{Times, step_key};
 
 pub(super) fn open(_: &Core, memos: &BTreeMap<String, Vec<u8>>) -> Option<Box<dyn Policy>> {
     Some(Box::new(Mapper { times: Times::restore(memos), ..Mapper::default() }))
@@ -57,8 +56,8 @@ fn bags_of(job: JobId) -> std::ops::RangeInclusive<BagId> {
 }
 
 impl Mapper {
-    fn add_job(&mut self, core: &Core, id: JobId) {
-        let Some(job) = core.jobs.get(&id) else { return };
+    fn add_job(&mut self, core: &mut Core, id: JobId) {
+        let Some(job) = core.jobs.get_mut(&id) else { return };
         self.times.add_job(job);
         let Some(name) = &job.plan.settings.map else { return };
         let rule = rule_of(name).unwrap_or(Rule::Auto);
@@ -153,6 +152,9 @@ impl Policy for Mapper {
         }
         while let Some(node) = self.hungry.pop_first() {
             self.feed(core, node);
+        }
+        if self.is_stale {
+            self.rested = self.rested.max(core.now + plan::REST_MIN);
         }
     }
 

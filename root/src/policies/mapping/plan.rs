@@ -23,6 +23,9 @@ const HANDLING_S: f64 = 0.005;
 const AHEAD_MAX: f64 = 64.0;
 /// The root rests this many times as long as a plan is reckoned to have taken.
 const REST_FACTOR: f64 = 10.0;
+pub const REST_MIN: Duration = Duration::from_millis(1);
+/// What it is reckoned to cost to look at a task, a step or a node.
+const ITEM_S: f64 = 100e-9;
 /// A plan is reviewed after this share of the time that it covers, within these limits.
 const REVIEW_SHARE: f64 = 0.1;
 const REVIEW_S: (f64, f64) = (0.25, 5.0);
@@ -36,8 +39,8 @@ impl Mapper {
         let nodes: Vec<&NodeState> =
             core.connected().filter(|node| node.member.slots.slot_total() > 0).collect();
         let window = self.window(core, &nodes, &unstarted);
-        for &((job, step), _) in &window {
-            self.bags.entry((job, step)).and_modify(|bag| bag.weigh(&core.jobs[&job], step));
+        for &(id, _) in &window {
+            self.bags.entry(id).and_modify(|bag| bag.weigh(&core.jobs[&id.0], core.now));
         }
         let demands = self.demands(core, &nodes, &window, &unstarted);
         let solution = solve(&demands, &self.running(core, &nodes));
@@ -74,8 +77,9 @@ impl Mapper {
         }
         let review_s = (solution.makespan_s * REVIEW_SHARE).clamp(REVIEW_S.0, REVIEW_S.1);
         self.review = core.now + Duration::from_secs_f64(review_s);
-        self.rested =
-            core.now + Duration::from_secs_f64(solution.effort_s * REST_FACTOR) + Duration::from_micros(1);
+        let items = core.attempts.len() + self.bags.len() + core.nodes.len() * (1 + window.len());
+        let effort_s = solution.effort_s + items as f64 * ITEM_S;
+        self.rested = core.now + REST_MIN + Duration::from_secs_f64(effort_s * REST_FACTOR);
         self.is_stale = false;
     }
 

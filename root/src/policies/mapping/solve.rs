@@ -166,8 +166,12 @@ impl Board {
         let known_room = costs()
             .filter(|(_, cost)| cost.is_measured)
             .fold(0, |sum, (_, cost)| cost.room.saturating_add(sum));
+        // No speed could make up for a link that takes longer over one task than the pool does over all.
+        let rate: f64 = costs().map(|(node, _)| self.lanes[node].len() as f64 / times[node]).sum();
+        let horizon_s = f64::from(demand.tasks) / rate + least(times);
+        let is_worth_trying = |cost: &Cost| cost.wants_trial && cost.transfer_s + cost.setup_s <= horizon_s;
         let untried: Vec<usize> =
-            costs().filter(|(_, cost)| cost.wants_trial).map(|(node, _)| node).collect();
+            costs().filter(|(_, cost)| is_worth_trying(cost)).map(|(node, _)| node).collect();
         // With fewer tasks than that, the mapping decides which nodes are worth trying.
         if u64::from(demand.tasks) < known_room.saturating_add(untried.len() as u64) {
             return demand.tasks;

@@ -60,8 +60,14 @@ impl Times {
         Times { table: recall(memos, MEMO), ..Times::default() }
     }
 
-    pub fn add_job(&mut self, job: &Job) {
-        self.jobs.insert(job.record.id, (job.plan.clone(), job.plan.steps.iter().map(step_key).collect()));
+    /// Also tells other policies, through the job, how long its steps took before.
+    pub fn add_job(&mut self, job: &mut Job) {
+        let keys: Vec<String> = job.plan.steps.iter().map(step_key).collect();
+        for (step, key) in job.steps.iter_mut().zip(&keys) {
+            step.learned =
+                self.table.typical_s(key).and_then(|seconds| Duration::try_from_secs_f64(seconds).ok());
+        }
+        self.jobs.insert(job.record.id, (job.plan.clone(), keys));
     }
 
     pub fn end_job(&mut self, id: JobId) {
