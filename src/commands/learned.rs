@@ -1,12 +1,13 @@
 //! `sapwood times` and `sapwood value`: what the root has learned.
 
 use crate::exit::Exit;
-use crate::output::{note, print, print_either};
+use crate::output::{count, note, print, print_either};
 use crate::pool::PoolArgs;
 use anyhow::{Context, Result};
 use sapwood_protocol::text::{printable, spreadsheet_cell, table};
-use sapwood_protocol::units::show_seconds;
+use sapwood_protocol::units::{show_number, show_seconds};
 use sapwood_root::policies::mapping::{PairView, TIMES_TOPIC, TimesView};
+use sapwood_root::policies::utility::{OpenJob, VALUE_TOPIC, ValueView};
 use sapwood_schedulers::mapping::MEASURE_NAMES;
 use serde::de::DeserializeOwned;
 use std::collections::BTreeSet;
@@ -25,6 +26,14 @@ pub enum Command {
         #[command(flatten)]
         pool: PoolArgs,
     },
+    /// Show the value that jobs have earned and missed, and what those in the queue stand to earn
+    #[command(
+        after_help = "Example:\n  sapwood submit --value 50 --deadline 10min -- ./report\n  sapwood value"
+    )]
+    Value {
+        #[command(flatten)]
+        pool: PoolArgs,
+    },
 }
 
 impl Command {
@@ -40,6 +49,10 @@ impl Command {
                 } else {
                     print_either(json, &view, times_text(&view))?;
                 }
+            }
+            Command::Value { pool } => {
+                let view: ValueView = ask(&pool, VALUE_TOPIC)?;
+                print_either(json, &view, value_text(&view))?;
             }
         }
         Ok(Exit::Success)
@@ -105,4 +118,39 @@ fn times_csv(view: &TimesView) -> String {
         csv += &format!("{},{}\n", quoted(step), cells.join(","));
     }
     csv
+}
+
+fn value_text(view: &ValueView) -> String {
+    let totals = &view.totals;
+    let mut text = format!(
+        "earned {}, missed {}: {} on time, {} late, {} failed; {} stopped for better jobs\npolicy: {}",
+        show_number(totals.earned),
+        show_number(totals.missed),
+        count(totals.on_time, "job"),
+        totals.late,
+        totals.failed,
+        count(totals.tasks_stopped, "task"),
+        view.policy
+    );
+    if view.acting != view.policy {
+        let seen = count(view.jobs_seen, "job");
+        text += &format!(", acting as {} until it does clearly better; it has seen {seen}", view.acting);
+    }
+    let row = |job: &OpenJob| {
+        let due = show_seconds(job.due_in_s.abs());
+        vec![
+            job.job.to_string(),
+            job.name.clone(),
+            job.state.clone(),
+            job.slots.to_string(),
+            show_number(job.value),
+            show_number(job.stands_to_earn),
+            if job.due_in_s < 0.0 { format!("{due} ago") } else { format!("in {due}") },
+        ]
+    };
+    if !view.jobs.is_empty() {
+        let header = ["job", "name", "state", "slots", "value", "stands to earn", "due"];
+        text += &format!("\n\n{}", table(&header, &view.jobs.iter().map(row).collect::<Vec<_>>()));
+    }
+    text
 }

@@ -30,10 +30,14 @@ pub struct Job {
     pub preemptible: bool,
 }
 
+/// The whole value until the deadline, falling evenly to 0 at twice that.
+pub fn value_after(value: f64, deadline_s: f64, elapsed_s: f64) -> f64 {
+    value * (2.0 - elapsed_s / deadline_s).clamp(0.0, 1.0)
+}
+
 impl Job {
-    /// The whole value until the deadline, falling evenly to 0 at twice that.
     pub fn value_after(&self, elapsed_s: f64) -> f64 {
-        self.value * (2.0 - elapsed_s / self.deadline_s).clamp(0.0, 1.0)
+        value_after(self.value, self.deadline_s, elapsed_s)
     }
 
     /// The slot-seconds thrown away by stopping it after it ran at `width` for `running_s`.

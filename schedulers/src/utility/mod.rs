@@ -17,7 +17,7 @@ mod scheduler;
 mod storage;
 mod value;
 
-pub use job::{Capacity, Job, JobId};
+pub use job::{Capacity, Job, JobId, value_after};
 pub use learner::{Learner, WINDOW};
 pub use model::{Arrival, simulate};
 pub use pool::{Action, Phase, Totals};

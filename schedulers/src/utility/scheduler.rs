@@ -140,6 +140,12 @@ impl Scheduler {
         self.place(id).map(|at| (self.pool.jobs[at].phase, self.pool.jobs[at].width))
     }
 
+    /// Every job and its width, the best first.
+    pub fn ranking(&self) -> Vec<(JobId, u32)> {
+        let order = self.rule().order(&self.pool).into_iter();
+        order.map(|at| (self.pool.jobs[at].id, self.pool.jobs[at].width)).collect()
+    }
+
     /// The policy that decides now; for `Policy::Learned` that may be a baseline.
     pub fn acting(&self) -> Policy {
         if self.policy == Policy::Learned { self.learner.acting() } else { self.policy }
