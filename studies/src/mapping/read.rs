@@ -26,8 +26,13 @@ struct Row {
     cells: csv::StringRecord,
 }
 
-/// UTF-8, UTF-16 with a byte order mark, or else Latin-1. `-` is stdin.
+/// `-` is stdin. Errors name the file.
 pub(super) fn read_text(path: &Path) -> Result<String> {
+    let name = path.display().to_string();
+    Ok(sapwood_plan::decode_text(read_bytes(path).context(name.clone())?, &name)?)
+}
+
+fn read_bytes(path: &Path) -> Result<Vec<u8>> {
     let source: Box<dyn Read> = if path == Path::new("-") {
         Box::new(std::io::stdin())
     } else {
@@ -36,22 +41,11 @@ pub(super) fn read_text(path: &Path) -> Result<String> {
     let mut bytes = Vec::new();
     source.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)?;
     ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "the file is larger than 128 MiB");
-    let wide = |rest: &[u8], unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&rest.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>())
-    };
-    let text = match &bytes[..] {
-        [0xff, 0xfe, rest @ ..] => wide(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => wide(rest, u16::from_be_bytes),
-        _ => {
-            String::from_utf8(bytes).unwrap_or_else(|bad| bad.as_bytes().iter().map(|&b| b as char).collect())
-        }
-    };
-    ensure!(!text.contains('\0'), "this is not a text file; save it as CSV in UTF-8");
-    Ok(text.trim_start_matches('\u{feff}').replace("\r\n", "\n").replace('\r', "\n"))
+    Ok(bytes)
 }
 
 pub fn read_matrix(path: &Path, machines: Option<usize>) -> Result<Named> {
-    read_text(path).and_then(|text| parse_matrix(&text, machines)).with_context(|| path.display().to_string())
+    parse_matrix(&read_text(path)?, machines).with_context(|| path.display().to_string())
 }
 
 pub fn parse_matrix(text: &str, machines: Option<usize>) -> Result<Named> {

@@ -56,7 +56,7 @@ pub(super) struct TreeReport {
 
 pub(super) fn load_tree(file: Option<&Path>) -> Result<Tree> {
     let Some(path) = file else { return Ok(Tree::built_in().clone()) };
-    read_text(path).and_then(|text| Ok(text.parse()?)).with_context(|| path.display().to_string())
+    read_text(path)?.parse::<Tree>().with_context(|| path.display().to_string())
 }
 
 impl TreeArgs {
