@@ -127,6 +127,16 @@ expect 3 launch ssh fd00:1::2 --setup 'echo no such module; false'
 said 'failed.*no such module'
 passed "a host is reached by IPv6, and a failed --setup shows its output"
 
+cp user_key open_key
+ssh-keygen -q -p -P '' -N sesame -f user_key >/dev/null
+type_passphrase() { eventually grep -q passphrase terminal && echo sesame && eventually grep -q started terminal; }
+: >terminal
+type_passphrase | script --quiet --flush --command "$sapwood launch ssh walled --tunnel always" terminal >out
+round_trip walled
+mv open_key user_key
+expect 0 launch ssh --stop walled
+passed "ssh may ask at a terminal, and the tunnel outlives that terminal"
+
 stop_root TERM
 unset SAPWOOD_STATE
 nothing_remains() {

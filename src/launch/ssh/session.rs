@@ -65,7 +65,8 @@ impl Login {
 
     fn command(&self) -> Command {
         let mut command = Command::new("sh");
-        command.arg("-c").arg(format!("exec {} \"$@\"", self.ssh)).args(["ssh", "-T"]);
+        // A tunnel must outlive the terminal at which its password was typed.
+        command.arg("-c").arg(format!("trap '' HUP; exec {} \"$@\"", self.ssh)).args(["ssh", "-T"]);
         command.args(["-oRemoteCommand=none", "-oConnectTimeout=20", "-oServerAliveInterval=15"]);
         if !self.may_prompt {
             // In a group of its own it misses the terminal's Ctrl-C, so the node can be ended in good order.
