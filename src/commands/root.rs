@@ -35,6 +35,9 @@ pub struct Args {
     /// A label for --on; may be repeated
     #[arg(long, value_name = "T", value_delimiter = ',', value_parser = parse_label)]
     tag: Vec<String>,
+    /// Rebuild a damaged journal from what can be read of it; the old one is kept
+    #[arg(long)]
+    salvage: bool,
     #[command(flatten)]
     serving: Serving,
     #[command(flatten)]
@@ -85,6 +88,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let http = args.http.prepare(&state)?;
     let mut config = args.serving.config(home);
     config.listen.get_or_insert(ANYWHERE);
+    config.salvage = args.salvage;
     let slots = args.slots.unwrap_or_default();
     let root = Root::start(RootConfig { slots, name: args.name, site: args.site, tags: args.tag, ..config })?;
     let page = http.serve(&root)?;

@@ -118,7 +118,8 @@ impl Machine {
                 self.start_waiting(spot, fits);
                 continue;
             }
-            if self.kinds.len() > 1 {
+            // One that waits only for a reservation must leave the gap to shorter tasks.
+            if self.kinds.len() > 1 && self.room_beside_holds(needs, task.estimate) > 0 {
                 held_back.add(&self.worth_holding(needs));
                 is_contended |=
                     needs.iter().any(|(name, need)| name == CPU && self.own.free.get(name) < need);

@@ -11,9 +11,10 @@ impl Scheduler {
     pub(super) fn why_job_waits(&self, job: &Job) -> Option<Wait> {
         let steps = || (0..job.steps.len()).filter(|&step| job.steps[step].unfinished > 0);
         let stuck = steps().find_map(|step| self.core.why_stuck(job, step));
-        stuck.or_else(|| {
-            steps().find(|&step| job.steps[step].ready > 0).map(|step| self.why_step_waits(job, step))
-        })
+        let is_buffered = job.attempts > job.running;
+        let waiting =
+            steps().find(|&step| job.steps[step].ready > 0).or(steps().next().filter(|_| is_buffered));
+        stuck.or_else(|| waiting.map(|step| self.why_step_waits(job, step)))
     }
 
     pub(super) fn why_step_waits(&self, job: &Job, step: usize) -> Wait {
