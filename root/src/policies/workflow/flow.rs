@@ -38,6 +38,7 @@ pub struct Flow {
     pub trouble: Option<String>,
     pub rivalry: Rivalry,
     pace: Pace,
+    most_running: u32,
     /// Since when its tasks have gone to idle slots only.
     on_demand_since: Option<Time>,
 }
@@ -63,6 +64,7 @@ impl Flow {
             trouble: None,
             rivalry: Rivalry::default(),
             pace: Pace::default(),
+            most_running: 1,
             on_demand_since: None,
             plan,
         }
@@ -153,6 +155,8 @@ impl Flow {
         let Some(job) = core.jobs.get_mut(&id) else { return false };
         let age = unix_time - job.record.submitted;
         let left = job.record.total.saturating_sub(job.record.counts.ended());
+        self.most_running = self.most_running.max(job.running);
+        let per_slot = f64::from(left) / f64::from(self.most_running);
         // The policy for jobs with a value decides how those are handed out.
         let is_valued = job.plan.settings.value.is_some();
         let Some(order) = order_of(job) else {
@@ -165,8 +169,9 @@ impl Flow {
                 self.pace.waited((now - handed).as_secs_f64());
             }
         }
-        let on_demand =
-            !is_valued && !self.rivalry.needs_buffers && !self.pace.wants_buffers(self.mean_seconds, left);
+        let on_demand = !is_valued
+            && !self.rivalry.needs_buffers
+            && !self.pace.wants_buffers(self.mean_seconds, per_slot, order.levels);
         self.on_demand_since = on_demand.then(|| self.on_demand_since.unwrap_or(now));
         let passed_over = order.take_passed_over();
         // A task that was sent to an idle slot is about to start.

@@ -27,6 +27,8 @@ pub struct PolicyOrder {
     /// The longest path from each task's start to the workflow's end.
     paths: Vec<f32>,
     critical_path: f64,
+    /// How many tasks the longest chain has.
+    pub levels: u32,
     /// Ready tasks that have not been handed out yet, by urgency: since the last round, and since the one before.
     arrivals: [BTreeSet<(i32, TaskIndex)>; 2],
     /// Tasks that were handed out and have not started, and since when.
@@ -63,6 +65,7 @@ impl PolicyOrder {
             span: i32::MAX / priorities.len().max(1) as i32,
             critical_path: paths.iter().copied().fold(f64::MIN_POSITIVE, f64::max),
             paths: paths.into_iter().map(|path| path as f32).collect(),
+            levels: model.graph.depth(),
             arrivals: Default::default(),
             buffered: FxHashMap::default(),
             starts: Vec::new(),
