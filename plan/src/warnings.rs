@@ -1,14 +1,15 @@
 //! Items are passed on exactly as written. These are the ones that the user probably did not mean.
 
-use crate::plan::Plan;
+use crate::plan::{Plan, Step};
 use crate::source::{Source, Table};
+use crate::template::Part;
 use sapwood_protocol::text::printable;
 
 /// Rows that are read to tell what a column holds.
 const ROWS_SAMPLED: usize = 100;
 
 impl Plan {
-    /// Doubts about the items, one line each, to show before the job starts.
+    /// Doubts about the items and commands, one line each, to show before the job starts.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = Vec::new();
         for source in self.steps.iter().flat_map(|step| &step.sources) {
@@ -31,8 +32,17 @@ impl Plan {
                 _ => {}
             }
         }
+        warnings.extend(self.steps.iter().find_map(no_break_space));
         warnings
     }
+}
+
+/// It comes with commands that are copied from web pages, and looks like a space.
+fn no_break_space(step: &Step) -> Option<String> {
+    let has_one = |part: &Part| matches!(part, Part::Text(text) if text.contains('\u{a0}'));
+    let mut parts = step.command.templates().iter().flat_map(|template| &template.0);
+    let name = parts.any(has_one).then(|| quoted(&step.name))?;
+    Some(format!("the command of {name} has a no-break space, which does not part words; use a plain one"))
 }
 
 fn quoted(text: &str) -> String {

@@ -152,3 +152,10 @@ fn a_long_file_keeps_its_steps_strings_and_line_numbers() {
     folder.write("w.toml", steps + "[[task]]\nshel='e'");
     folder.refuses("w.toml", "line 9: `shel`");
 }
+
+#[test]
+fn a_no_break_space_in_a_command_is_pointed_out() {
+    let folder = Folder::with(&["unused"]);
+    folder.write("w.toml", "[[task]]\nname = 'a'\nshell = 'echo\u{a0}hello'");
+    assert!(folder.job("w.toml").plan.warnings().concat().contains("`a` has a no-break space"));
+}
