@@ -60,7 +60,7 @@ def main() -> int:
     parser.add_argument("--sapwood", default="sapwood")
     parser.add_argument("--shape", default="ir", help="as `sim dag --generate` takes it")
     parser.add_argument("--seed", default="1")
-    parser.add_argument("--unit", default="1s", help="tasks last 1 to 10 of these; a quiet machine can use less")
+    parser.add_argument("--unit", default="250ms", help="tasks last 1 to 10 of these")
     options = parser.parse_args()
     sapwood = os.path.abspath(shutil.which(options.sapwood) or options.sapwood)
     with tempfile.TemporaryDirectory() as name:
