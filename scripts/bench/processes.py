@@ -94,6 +94,8 @@ class Run:
         self.env = os.environ | {name: str(folder) for name in ("XDG_STATE_HOME", "TMPDIR", "HOME")}
 
     def start(self, words: Words, cwd: Path | None = None) -> Process:
+        # A child's peak memory starts from this process's, so bring that down to its present size.
+        Path("/proc/self/clear_refs").write_text("5")
         stem = self.folder / f"process-{len(self.started)}"
         with stem.with_suffix(".out").open("wb") as out, stem.with_suffix(".err").open("wb") as err:
             process = subprocess.Popen(
