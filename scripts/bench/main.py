@@ -17,10 +17,6 @@ from .rows import Bench, Entry, entries
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 RELEASE = REPOSITORY / "target/release"
-<<<<<<< ours
-=======
-QUIC_ALONE = RELEASE / "examples/quic_alone"
->>>>>>> theirs
 ROWS = tuple(dict.fromkeys(entry.row for entry in entries()))
 
 
@@ -51,26 +47,20 @@ def arguments() -> argparse.Namespace:
     )
     add("--binary", type=absolute, metavar="FILE", help="the sapwood to measure (default: build a release)")
     add("--results", type=absolute, default=REPOSITORY / "target/benchmark.json", metavar="FILE", help="JSON")
-<<<<<<< ours
     add(
         "--quic-alone",
         type=absolute,
         metavar="FILE",
         help="the built example of that name (default: build it)",
     )
-=======
->>>>>>> theirs
     add("--merge", action="store_true", help="keep the file's results for what is not run now")
     add("--publish", action="store_true", help="also rewrite the table, chart and JSON under docs/")
     args = parser.parse_args()
     if not (args.repeats > 0 and args.scale > 0):
         parser.error("--repeats and --scale must be above 0")
-<<<<<<< ours
     for path in filter(None, [args.binary, args.quic_alone]):
         if not path.is_file():
             parser.error(f"there is no file {path}")
-=======
->>>>>>> theirs
     args.entries = [e for e in entries() if e.row in args.rows and e.peer in ("sapwood", *args.peers)]
     args.peers = sorted({entry.peer for entry in args.entries} - {"sapwood", "quic"})
     if set(args.peers) - {"xargs"} and (not args.peers_dir or args.peers_dir.is_relative_to(REPOSITORY)):
@@ -81,19 +71,11 @@ def arguments() -> argparse.Namespace:
 
 def prepare(args: argparse.Namespace) -> None:
     """All that needs the network, which the measurements do not have."""
-<<<<<<< ours
     build = ["cargo", "build", "--release"]
     if not args.binary:
         subprocess.run(build, cwd=REPOSITORY, check=True)
     if not args.quic_alone and any(entry.peer == "quic" for entry in args.entries):
         subprocess.run([*build, "--workspace", "--example", "quic_alone"], cwd=REPOSITORY, check=True)
-=======
-    build = ["cargo", "build", "--release", "--workspace"]
-    if not args.binary:
-        subprocess.run([*build, "--bin", "sapwood", "--example", "quic_alone"], cwd=REPOSITORY, check=True)
-    elif any(entry.peer == "quic" for entry in args.entries) and not QUIC_ALONE.exists():
-        subprocess.run([*build, "--example", "quic_alone"], cwd=REPOSITORY, check=True)
->>>>>>> theirs
     for peer in args.peers:
         if not install.version(args.peers_dir, peer):
             say(f"installing {peer} in {args.peers_dir}")
@@ -137,15 +119,11 @@ def measure(entry: Entry, bench: Bench, record: dict[str, Any]) -> None:
 
 
 def measure_all(args: argparse.Namespace, folder: Path) -> int:
-<<<<<<< ours
     binary, quic_alone = (
         args.binary or RELEASE / "sapwood",
         args.quic_alone or RELEASE / "examples/quic_alone",
     )
     bench = Bench(binary, quic_alone, args.peers_dir, folder / "data", args.scale)
-=======
-    bench = Bench(args.binary or RELEASE / "sapwood", QUIC_ALONE, args.peers_dir, folder / "data", args.scale)
->>>>>>> theirs
     bench.data.mkdir()
     results, deadline = earlier_results(args), time.monotonic() + 60 * args.minutes
     results["versions"] |= {peer: install.version(args.peers_dir, peer) for peer in args.peers}

@@ -12,14 +12,10 @@ from .network import HEAD_ADDRESS, Host, cable, star
 from .pool import Pool
 from .processes import MB, Failure, Run, check, fresh_run, memory_mb, random_file, wait_until
 
-<<<<<<< ours
 # Slow enough for a debug build to fill.
 LINKS_MBIT_S = (20, 6, 2)
 # A stall of a busy machine can spoil a measurement until the link is next used.
 JOBS_MAX = 3
-=======
-LINKS_MBIT_S = (50, 10, 2)
->>>>>>> theirs
 TOLERANCE = 0.2
 MEMORY_MAX_MB = 100
 UNREACHABLE = 3
@@ -49,7 +45,6 @@ def bandwidth(run: Run, args: argparse.Namespace) -> str:
     pool.root()
     for rate, host in zip(LINKS_MBIT_S, hosts, strict=True):
         pool.node(f"link-{rate}", 1, host=host)
-<<<<<<< ours
     for job in range(JOBS_MAX):
         for number in range(40):
             random_file(run.folder / f"{job}/{number}", MB // 4)
@@ -62,16 +57,6 @@ def bandwidth(run: Run, args: argparse.Namespace) -> str:
         if all(abs(seen / rate - 1) <= TOLERANCE for rate, seen in shown.items()):
             return summary
     raise Failure(summary)
-=======
-    for number in range(40):
-        random_file(run.folder / f"in/{number}", MB // 2)
-    pool.ask("submit", "--wait", "--each-file", "in/*", "--shell", "--", "test -s {} && sleep 0.25")
-    nodes = pool.nodes()
-    shown = {rate: (nodes[f"link-{rate}"]["bandwidth_bit_s"] or 0) / MB for rate in LINKS_MBIT_S}
-    summary = ", ".join(f"{seen:.2f} of {rate} Mbit/s" for rate, seen in shown.items())
-    check(all(abs(seen / rate - 1) <= TOLERANCE for rate, seen in shown.items()), summary)
-    return summary
->>>>>>> theirs
 
 
 def relay(run: Run, args: argparse.Namespace) -> str:
