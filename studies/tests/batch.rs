@@ -128,7 +128,7 @@ fn bad_input_names_its_cause() {
         (&b""[..], "", "<my>.log: no jobs found"),
         (b"1 2 3 4\n", "", "fewer than 18 fields: 1 (first on line 1)"),
         (b"\x1f\x8b\x08\x00", "", "gzip"),
-        (b"\x7fELF\0\0\0x", "", "not a text file"),
+        (b"\x7fELF\0\0\0x", "", "line 1: a NUL byte"),
         (b"JobID|State|NCPUS\n1|COMPLETED|2\n", "", "line 1: sacct output with no Submit column"),
         (b"JobID    State   NCPUS\n", "", "without --parsable2"),
         (b"JobID|Submit|Elapsed|NCPUS\n1|03/01/24 10:00|00:01|2\n", "", "Submit is not a time like"),

@@ -125,22 +125,16 @@ fn unpack(bytes: Vec<u8>) -> Result<Vec<u8>> {
     }
 }
 
-/// Only ASCII matters in a log, so a name in some other encoding does no harm.
-fn decode(bytes: Vec<u8>) -> Result<String> {
-    let wide = |unit: fn([u8; 2]) -> u16| {
-        String::from_utf16_lossy(&bytes.as_chunks().0.iter().map(|&pair| unit(pair)).collect::<Vec<_>>())
-    };
-    let text = match bytes[..] {
-        [0xff, 0xfe, ..] | [1..=255, 0, ..] => wide(u16::from_le_bytes),
-        [0xfe, 0xff, ..] | [0, 1..=255, ..] => wide(u16::from_be_bytes),
-        _ => {
-            String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into())
+fn decode(mut bytes: Vec<u8>) -> Result<String> {
+    let is_utf16 = bytes.iter().take(4).any(|&byte| matches!(byte, 0 | 0xfe | 0xff));
+    if !is_utf16 {
+        // Only ASCII matters in a log, so a name in some other encoding does no harm. Nor does padding.
+        if str::from_utf8(&bytes).is_err() {
+            bytes = String::from_utf8_lossy(&bytes).into_owned().into_bytes();
         }
-    };
-    ensure!(!text.trim_end_matches('\0').contains('\0'), "not a text file");
-    let mut text = if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text };
-    if text.contains('\u{feff}') {
-        text = text.replace('\u{feff}', "");
+        bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
     }
-    Ok(text)
+    let text = sapwood_plan::decode_text(bytes, "the log")?;
+    // Logs that were joined end to end have a byte order mark each.
+    Ok(if text.contains('\u{feff}') { text.replace('\u{feff}', "") } else { text })
 }

@@ -2,6 +2,7 @@
 
 use super::log::{Log, Record, SECONDS_MAX};
 use sapwood_protocol::text::printable;
+use serde::Serialize;
 use std::io::{self, Write};
 
 const FIELDS: usize = 18;
@@ -90,7 +91,8 @@ pub struct SwfHeader {
     pub fractions: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
 pub enum SwfStatus {
     Failed = 0,
     Completed = 1,
@@ -98,14 +100,18 @@ pub enum SwfStatus {
 }
 
 /// One job of a history. Times are seconds; a job that never started has no wait, runtime or processors.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct SwfRecord {
     /// Since [`SwfHeader::unix_start_time`].
+    #[serde(rename = "submit_s")]
     pub submit: f64,
+    #[serde(rename = "wait_s")]
     pub wait: Option<f64>,
+    #[serde(rename = "runtime_s")]
     pub runtime: Option<f64>,
     pub processors: Option<u32>,
     pub requested_processors: u32,
+    #[serde(rename = "requested_time_s")]
     pub requested_time: Option<f64>,
     pub status: SwfStatus,
     /// The home site, from 1.

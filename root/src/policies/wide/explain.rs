@@ -4,7 +4,7 @@ use super::Wide;
 use super::floor::NEVER;
 use super::holds::Claim;
 use super::queue::StepQueue;
-use crate::scheduler::{Core, Wait};
+use crate::scheduler::{Core, Job, Wait};
 use sapwood_protocol::*;
 use sapwood_schedulers::batch::{Reason, Share};
 
@@ -120,8 +120,12 @@ impl Wide {
         let steps = core.jobs.get(&id).into_iter().flat_map(|job| &job.plan.steps);
         let mut homes = steps.filter_map(|step| step.settings.wide.as_ref()?.site.as_ref());
         let absent = homes.find(|&home| core.connected().all(|node| node.member.site.as_ref() != Some(home)));
+        // Tasks that wait in the nodes' buffers are not ready, so the core does not ask why they wait.
+        let is_buffered = |job: &&Job| job.attempts > job.running && job.steps.iter().all(|it| it.ready == 0);
+        let held_back = core.jobs.get(&id).filter(is_buffered).and_then(|_| self.why_pulled_waits(core, id));
         gathering
             .into_iter()
+            .chain(held_back.map(|wait| wait.reason))
             .chain(absent.map(|home| format!("no connected node is at its site, {home}")))
             .collect()
     }

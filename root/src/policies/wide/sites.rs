@@ -129,3 +129,23 @@ impl Sites {
         self.ids.iter().map(site).collect()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The speeds after a job whose 98 tasks on each site took these times.
+    fn learned(given: &[(String, f64)], seconds: [f64; 2]) -> [f64; 2] {
+        let mut sites = Sites::restore(given, &BTreeMap::new());
+        let ids = ["east", "west"].map(|name| sites.add(&Some(name.to_owned())));
+        sites.learn(&ids.into_iter().zip(seconds.map(|time| Times(98.0, 98.0 * time.ln()))).collect());
+        ids.map(|site| (sites.speed(site) * 10.0).round() / 10.0)
+    }
+
+    #[test]
+    fn speeds_are_learned_from_how_times_compare() {
+        assert_eq!(learned(&[], [40.0, 10.0]), [0.5, 2.0]);
+        assert_eq!(learned(&[], [11.5, 10.0]), [1.0, 1.0]);
+        assert_eq!(learned(&[("east".to_owned(), 0.5)], [20.0, 10.0]), [0.5, 1.0]);
+    }
+}
