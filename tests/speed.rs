@@ -3,7 +3,6 @@
 mod common;
 
 use common::*;
-use rand::{RngCore, SeedableRng, rngs::StdRng};
 use std::fs;
 
 /// Says that it has started, and ends when the test opens the gate or is over.
@@ -125,9 +124,7 @@ fn a_shared_input_crosses_a_link_once_and_not_at_all_for_a_second_job() {
     let relay = pool.relay("relay", &[]);
     let names = ["a", "b", "c"];
     let _nodes = names.map(|name| pool.node(name, &["--slots", "1", "--parent", &relay.address()]));
-    let mut model = vec![0; SIZE as usize];
-    StdRng::seed_from_u64(1).fill_bytes(&mut model);
-    pool.write("model", model);
+    pool.write("model", &numbers(SIZE as usize / 4)[..SIZE as usize]);
     let bytes_in = |name: &str| pool.tree_node(name).unwrap()["bytes_in"].as_u64().unwrap();
 
     for round in ["first", "second"] {
