@@ -34,7 +34,10 @@ pub fn report(error: &anyhow::Error) -> Exit {
         return Exit::BrokenPipe;
     }
     note(format_args!("{error:#}"));
-    match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref()) {
+    // A download fails as the writer that it feeds would.
+    let in_download =
+        error.downcast_ref::<std::io::Error>().and_then(|error| error.get_ref()?.downcast_ref());
+    match (error.downcast_ref().or(in_download), error.downcast_ref(), error.downcast_ref()) {
         (Some(ClientError::Net(error)), ..) | (_, Some(NodeError::Net(error)), _) | (.., Some(error)) => {
             of_net(error)
         }

@@ -293,10 +293,7 @@ impl Node {
                 self.rooted_at = Some(now);
                 None
             }
-            None if self.orphan_deadline().is_some_and(|at| at <= now) => Some(Err(uplink
-                .last_error
-                .take()
-                .unwrap_or(NetError::Lost("the root cannot be reached".into())))),
+            None if self.orphan_deadline().is_some_and(|at| at <= now) => Some(Err(uplink.why_unreached())),
             _ => None,
         }
     }

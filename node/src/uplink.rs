@@ -43,7 +43,7 @@ pub struct Uplink {
     pub inbox: mpsc::Receiver<UplinkEvent>,
     dialling: JoinSet<()>,
     /// Why the last round of dialling failed.
-    pub last_error: Option<NetError>,
+    last_error: Option<NetError>,
 }
 
 impl Uplink {
@@ -71,6 +71,13 @@ impl Uplink {
 
     pub fn is_attached(&self) -> bool {
         self.wire.is_some()
+    }
+
+    pub fn why_unreached(&mut self) -> NetError {
+        if self.is_attached() {
+            return NetError::Lost("the parent cannot reach the root".into());
+        }
+        self.last_error.take().unwrap_or_else(|| NetError::Unreachable { tried: self.candidates.concat() })
     }
 
     fn dial(&mut self) {

@@ -53,6 +53,8 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
             match landed {
                 Ok(()) => files += record.outputs.iter().filter(|file| file.content.is_some()).count() as u64,
                 Err(error) => {
+                    // If the root has gone, so would every task after this.
+                    client.status(job)?;
                     refused += 1;
                     note(format_args!("task {}: {error}", record.task + 1));
                 }

@@ -22,7 +22,7 @@ pub struct Args {
     #[arg(value_parser = clap::value_parser!(u32).range(1..), help_heading = None::<&str>)]
     task: Option<u32>,
     /// Their standard error, not their standard output
-    #[arg(long, help_heading = "Options")]
+    #[arg(long, help_heading = None::<&str>)]
     stderr: bool,
 }
 

@@ -34,7 +34,7 @@ pub struct Args {
     /// Such as 8 or cpu=8,gpu=2,mem=64GB,licence=1; 0 only relays [default: what the machine has]
     #[arg(long, value_name = "S")]
     slots: Option<Slots>,
-    /// [default: the host's name]
+    /// Its name in the tree [default: the host's name]
     #[arg(long, value_parser = parse_label)]
     name: Option<String>,
     /// The cluster that it belongs to [default: its parent's]

@@ -80,6 +80,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery, json);
     let status = Follower::new(&client, job)
         .with_results()
+        .exactly_once(plan.len())
         .follow(&mut |results| delivery.deliver(results).map(drop))?;
     if delivery.finish()? == 0 {
         client.fetched(job, status.done)?;

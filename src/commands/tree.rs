@@ -46,7 +46,7 @@ pub fn summary(tree: &TreeView) -> String {
         Some((bound, limit)) => {
             format!("{rate} tasks/s of a possible {}, limited by {}", show_number(bound), printable(limit))
         }
-        None => "no task has ended yet, so there is no rate and no bound".to_owned(),
+        None => "no rate and no bound until a task of the present work has ended".to_owned(),
     }
 }
 

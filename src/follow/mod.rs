@@ -14,7 +14,7 @@ use sapwood_protocol::JobId;
 use sapwood_protocol::units::{show_number, show_seconds};
 use sapwood_root::Client;
 use sapwood_root::api::JobView;
-use sapwood_root::record::TaskRecord;
+use sapwood_root::record::{State, TaskRecord};
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -39,15 +39,34 @@ pub struct Follower<'a> {
     with_results: bool,
     cancel: Option<&'a AtomicBool>,
     fail_if_stuck: bool,
+    /// A bit for each task whose success has been handed on, and how many are set.
+    successes: Option<(Vec<u64>, u32)>,
 }
 
 impl<'a> Follower<'a> {
     pub fn new(client: &'a Client, job: JobId) -> Follower<'a> {
-        Follower { client, job, with_results: false, cancel: None, fail_if_stuck: false }
+        Follower { client, job, with_results: false, cancel: None, fail_if_stuck: false, successes: None }
     }
 
     pub fn with_results(self) -> Self {
         Follower { with_results: true, ..self }
+    }
+
+    /// Hands on each success once, even if the root loses part of its journal and with it their order.
+    pub fn exactly_once(self, tasks: u32) -> Self {
+        Follower { successes: Some((vec![0; tasks.div_ceil(64) as usize], 0)), ..self }
+    }
+
+    fn is_news(&mut self, record: &TaskRecord) -> bool {
+        let Some((bits, count)) = &mut self.successes else { return true };
+        let (Some(word), bit) = (bits.get_mut(record.task as usize / 64), 1 << (record.task % 64)) else {
+            return false;
+        };
+        let is_new = *word & bit == 0;
+        if is_new && record.state == State::Done {
+            (*word, *count) = (*word | bit, *count + 1);
+        }
+        is_new
     }
 
     pub fn cancel_when(self, flag: &'a AtomicBool) -> Self {
@@ -62,18 +81,24 @@ impl<'a> Follower<'a> {
     /// Hands each page of results to `take`, and returns the job as it ended.
     pub fn follow(mut self, take: &mut dyn FnMut(&[TaskRecord]) -> Result<()>) -> Result<JobView> {
         let mut display = Display::new()?;
-        let mut cursor = 0;
+        let (mut cursor, mut is_second_look) = (0, false);
         loop {
             if self.cancel.take_if(|flag| flag.load(Ordering::Relaxed)).is_some() {
                 self.client.cancel(self.job)?;
             }
-            let progress = self.client.watch(self.job, cursor, self.with_results)?;
+            let mut progress = self.client.watch(self.job, cursor, self.with_results)?;
             let status = progress.status;
             cursor = progress.cursor;
             if !progress.results.is_empty() {
+                progress
+                    .results
+                    .retain(|it| (!is_second_look || it.state == State::Done) && self.is_news(it));
                 display.bar.suspend(|| take(&progress.results))?;
             } else if status.state.is_final() {
-                return Ok(status);
+                if is_second_look || self.successes.as_ref().is_none_or(|(_, count)| *count >= status.done) {
+                    return Ok(status);
+                }
+                (cursor, is_second_look) = (0, true);
             }
             if self.fail_if_stuck
                 && status.stuck

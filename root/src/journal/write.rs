@@ -36,6 +36,8 @@ impl Writer {
             check::check(path)?;
         }
         let db = super::open(path, durable)?;
+        // What a crash left at the log's end must not pass for damage later. A full disk may prevent this.
+        let _ = checkpoint(&db);
         let kept = Tally::of_journal(&db).map_err(failed(path))?;
         let last_job = Tally::noted(path).map_or(0, |noted| noted.last_job).max(kept.last_job);
         if last_job > kept.last_job {
