@@ -60,7 +60,8 @@ fn a_node_of_another_version_exits_naming_both() {
     runtime.block_on(async {
         let address = "127.0.0.1:0".parse().unwrap();
         let mut parent = Listener::speaking(theirs, address, &own, LinkSettings::default()).unwrap();
-        let mut node = pool.spawn("a", &mut pool.node_command("a", &["--parent", &parent.local_addr().to_string()]));
+        let mut node =
+            pool.spawn("a", &mut pool.node_command("a", &["--parent", &parent.local_addr().to_string()]));
         let ended = tokio::task::spawn_blocking(move || (node.exit_code(), node.stderr()));
         let (code, said) = tokio::select! {
             ended = ended => ended.unwrap(),

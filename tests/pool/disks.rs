@@ -13,7 +13,8 @@ impl Disk {
         // SAFETY: the call takes no memory, and changes only the calling thread.
         let is_mounted = unsafe { libc::unshare(libc::CLONE_NEWNS) == 0 }
             && mount(&["--make-rprivate"], Path::new("/")).is_some_and(|it| it.success())
-            && mount(&["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"], path).is_some_and(|it| it.success());
+            && mount(&["-t", "tmpfs", "-o", &format!("size={size}"), "tmpfs"], path)
+                .is_some_and(|it| it.success());
         if !is_mounted {
             eprintln!("skipped: this user may not mount a filesystem");
         }
@@ -38,18 +39,21 @@ impl Drop for Disk {
     }
 }
 
-fn root_on_a_small_disk() -> Option<(Disk, Pool)> {
+fn root_on_a_small_disk(flags: &[&str]) -> Option<(Disk, Pool)> {
     let mut pool = Pool::empty();
-    let disk = Disk::mount(&pool.root_state(), "24m")?;
-    pool.start_root(&[]);
+    let disk = Disk::mount(&pool.root_state(), "8m")?;
+    pool.start_root(flags);
     Some((disk, pool))
 }
 
 #[test]
 fn a_root_with_a_full_disk_says_so_calls_nothing_done_and_goes_on_with_room() {
-    let Some((disk, pool)) = root_on_a_small_disk() else { return };
+    let Some((disk, pool)) = root_on_a_small_disk(&[]) else { return };
     let _node = pool.node("a", &["--slots", "2"]);
-    let job = pool.shell("--range 1..20", &format!("{NOTE}; {GATE}; echo {{}}; seq {{}} $(( {{}} % 2 * 5000 )) > {{}}"));
+    let job = pool.shell(
+        "--range 1..20",
+        &format!("{NOTE}; {GATE}; echo {{}}; seq {{}} $(( {{}} % 2 * 5000 )) > {{}}"),
+    );
     pool.until(&job, "running", 2);
     disk.fill();
     pool.open_gate();
@@ -66,19 +70,19 @@ fn a_root_with_a_full_disk_says_so_calls_nothing_done_and_goes_on_with_room() {
 
 #[test]
 fn forget_makes_room_on_a_full_root_even_after_a_restart() {
-    let Some((disk, mut pool)) = root_on_a_small_disk() else { return };
+    let Some((disk, mut pool)) = root_on_a_small_disk(&["--slots", "1"]) else { return };
     let _node = pool.node("a", &["--slots", "2"]);
     for restarts in [false, true] {
-        let old = pool.shell("", "head -c 14000000 /dev/zero > zeroes");
+        let old = pool.shell("--on root", "head -c 5000000 /dev/zero > zeroes");
         pool.succeeds(&old);
         let _ = fs::remove_file(pool.path("gate"));
-        let new = pool.gated("--range 1..10");
+        let new = pool.gated("--range 1..10 --on a");
         pool.until(&new, "running", 2);
         disk.fill();
         pool.open_gate();
         pool.until_told(&new, "full");
         if restarts {
-            pool.start_root(&[]);
+            pool.start_root(&["--slots", "1"]);
         }
         pool.run(&["fetch", &old]).exits(0);
         pool.run(&["forget", &old]).exits(0);
@@ -89,11 +93,11 @@ fn forget_makes_room_on_a_full_root_even_after_a_restart() {
 
 #[test]
 fn outputs_that_fill_the_root_wait_on_their_nodes() {
-    let Some((_disk, pool)) = root_on_a_small_disk() else { return };
+    let Some((_disk, pool)) = root_on_a_small_disk(&[]) else { return };
     let _node = pool.node("a", &["--slots", "1"]);
-    let old = pool.shell("", "head -c 13000000 /dev/zero > zeroes");
-    pool.succeeds(&old);
-    let new = pool.shell("", &format!("{NOTE}; head -c 12000000 /dev/zero > zeroes"));
+    pool.write("big", noise(8, 5_500_000));
+    let old = pool.shell("--input big --on nowhere", "true");
+    let new = pool.shell("", &format!("{NOTE}; head -c 900000 /dev/zero > zeroes"));
     pool.until_told(&new, "is full");
     pool.run(&["forget", &old, "--force"]).exits(0);
     pool.succeeds(&new);
@@ -123,9 +127,9 @@ fn a_node_with_a_full_disk_is_named_and_passes_no_cut_output() {
 #[test]
 fn an_input_too_large_for_a_node_goes_to_another() {
     let pool = Pool::start(&[]);
-    let Some(_disk) = Disk::mount(&pool.path("small"), "3m") else { return };
+    let Some(_disk) = Disk::mount(&pool.path("small"), "2m") else { return };
     let _small = pool.node("small", &["--slots", "1"]);
-    pool.write("big", noise(7, 4 << 20));
+    pool.write("big", noise(7, 2_200_000));
     let job = pool.shell("--range 1..3 --input big", r#"cmp big "$POOL/work/big""#);
     pool.until_told(&job, "small");
     let _large = pool.node("large", &["--slots", "1"]);

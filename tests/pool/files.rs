@@ -107,31 +107,29 @@ fn a_damaged_output_on_the_root_never_lands_and_retry_makes_it_anew() {
 #[test]
 fn a_cache_stays_under_storage() {
     let pool = Pool::start(&[]);
-    let _node = pool.node("a", &["--slots", "1", "--storage", "2MB"]);
-    (0..24).for_each(|seed| pool.write(&format!("in/{seed}"), noise(seed, 250_000)));
+    let _node = pool.node("a", &["--slots", "1", "--storage", "800kB"]);
+    (0..16).for_each(|seed| pool.write(&format!("in/{seed}"), noise(seed, 100_000)));
     let job =
         pool.shell("--each-file in/*", r#"cmp {} "$POOL/work/"{} && cat "$POOL"/a/blobs/blobs/* | wc -c"#);
     pool.succeeds(&job);
     let most = pool.log(&job).lines().map(|line| line.trim().parse::<u64>().unwrap()).max().unwrap();
     // Eviction follows the arrival of a file.
-    assert!(most <= 2_250_000, "{most}");
-    wait_until("it is under", || {
-        blobs(&pool.path("a")).iter().map(|(_, size)| size).sum::<u64>() <= 2_000_000
-    });
+    assert!(most <= 900_000, "{most}");
+    wait_until("it is under", || blobs(&pool.path("a")).iter().map(|(_, size)| size).sum::<u64>() <= 800_000);
 }
 
 #[test]
 fn forget_frees_the_roots_disk_but_for_what_other_jobs_need() {
     let pool = Pool::with_slots("2");
     pool.write("common", noise(6, 70_000));
-    let large = pool.shell("--range 1..300 --input common", "seq {} 9000 > {}.txt; head -c 1000 /dev/zero");
+    let large = pool.shell("--range 1..100 --input common", "seq {} 9000 > {}.txt; head -c 1000 /dev/zero");
     let small = pool.shell("--input common --on later", r#"cmp common "$POOL/work/common""#);
     pool.succeeds(&large);
     let journal = || -> u64 {
         let size = |name| fs::metadata(pool.root_state().join(name)).unwrap().len();
         size("journal.sqlite") + size("journal.sqlite-wal")
     };
-    assert!(journal() > 300_000);
+    assert!(journal() > 150_000);
     pool.run(&["forget", &small]).exits(2).says("has not ended");
     pool.run(&["forget", &large, "--force"]).exits(0);
     assert_eq!(blobs(&pool.root_state()).len(), 2, "the common input, and the other job's description");

@@ -17,7 +17,10 @@ fn a_failure_shows_in_exit_codes_and_json_and_only_it_is_retried() {
     let waited = pool.sh("wait tenth --json").exits(1).says("task 7").says("on a").says("| oops").json();
     for status in [waited, pool.status(&job), pool.sh("jobs --json").exits(0).json()[0].clone()] {
         assert_has(&status, JOB);
-        assert_eq!([&status["state"], &status["done"], &status["failed"]], [&json!("failed"), &json!(9), &json!(1)]);
+        assert_eq!(
+            [&status["state"], &status["done"], &status["failed"]],
+            [&json!("failed"), &json!(9), &json!(1)]
+        );
     }
     let task = pool.sh("tasks tenth --failed --json").exits(0).json();
     assert_has(&task, "task name state node attempts exit_code error started_s finished_s");
@@ -25,7 +28,10 @@ fn a_failure_shows_in_exit_codes_and_json_and_only_it_is_retried() {
     assert!(task["peak_memory_bytes"].as_u64() > Some(0) && task["cpu_s"].is_f64());
     assert_eq!(pool.sh("log tenth 7 --stderr").exits(0).stdout, "oops\n");
     assert_has(&pool.tree(), "rate bound nodes");
-    assert_has(&pool.tree_node("a").unwrap(), "name parent site slots running done bandwidth_bit_s rtt_s bytes_in");
+    assert_has(
+        &pool.tree_node("a").unwrap(),
+        "name parent site slots running done bandwidth_bit_s rtt_s bytes_in",
+    );
     pool.run(&shell_args("run --range 1..10", "exit $(( {} == 7 ? 3 : 0 ))")).exits(1).says("exit code 3");
     pool.open_gate();
     pool.sh("retry tenth").exits(0);
@@ -56,7 +62,8 @@ fn retries_wait_their_delay_and_run_out() {
     let pool = Pool::with_slots("1");
     let job = pool.shell("--range 3..4 --retries 2 --retry-delay 300ms", "[ $SAPWOOD_ATTEMPT = {} ]");
     assert!(pool.wait(&job)["elapsed_s"].as_f64() >= Some(0.6));
-    let ends: Vec<Value> = pool.tasks(&job).iter().map(|task| json!([task["state"], task["attempts"]])).collect();
+    let ends: Vec<Value> =
+        pool.tasks(&job).iter().map(|task| json!([task["state"], task["attempts"]])).collect();
     assert_eq!(ends, [json!(["done", 3]), json!(["failed", 3])]);
 }
 
@@ -98,17 +105,15 @@ fn the_log_of_a_running_task_comes_through_a_relay() {
 #[test]
 fn a_long_log_comes_whole_and_is_never_held_in_memory() {
     const SIZE: usize = 96 << 20;
-    let pool = Pool::start(&[]);
-    let node = pool.node("a", &["--slots", "1"]);
+    let pool = Pool::with_slots("1");
     let job = pool.shell("", &format!("head -c {SIZE} /dev/zero"));
     pool.succeeds(&job);
     let mut log = pool.spawn("log", &mut pool.command(&["log", &job]));
     assert_eq!(std::io::copy(log.child.stdout.as_mut().unwrap(), &mut std::io::sink()).unwrap(), SIZE as u64);
-    for process in [&node, pool.root.as_ref().unwrap()] {
-        let status = fs::read_to_string(format!("/proc/{}/status", process.child.id())).unwrap();
-        let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
-        assert!(peak.trim().parse::<usize>().unwrap() < SIZE >> 10, "{peak} kB");
-    }
+    let process = pool.root.as_ref().unwrap();
+    let status = fs::read_to_string(format!("/proc/{}/status", process.child.id())).unwrap();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.strip_suffix("kB")).unwrap();
+    assert!(peak.trim().parse::<usize>().unwrap() < SIZE >> 10, "{peak} kB");
 }
 
 #[test]

@@ -101,6 +101,30 @@ fn a_lost_tail_is_reported_and_its_tasks_run_again() {
 }
 
 #[test]
+fn a_waiting_client_gets_each_result_once_although_the_journal_goes_back() {
+    let mut pool = Pool::with_slots("1");
+    // The results that the journal loses come again, but after others that take their places.
+    let script = format!("[ {{}} -gt 2 ] || {GATE}; echo {{}}");
+    let mut client =
+        pool.spawn("client", &mut pool.command(&shell_args("submit --wait --range 1..4", &script)));
+    wait_until("it names its job", || client.stderr().contains("job 1"));
+    pool.until("1", "running", 1);
+    let log = pool.root_state().join("journal.sqlite-wal");
+    pool.start_root(&["--slots", "4"]);
+    pool.until("1", "running", 2);
+    let mut printed = std::io::BufRead::lines(std::io::BufReader::new(client.child.stdout.take().unwrap()));
+    let mut lines: Vec<String> = printed.by_ref().take(2).flatten().collect();
+    pool.root = None;
+    cut(&log, 0);
+    pool.open_gate();
+    pool.start_root(&["--slots", "1"]);
+    lines.extend(printed.map_while(Result::ok));
+    lines.sort();
+    assert_eq!((lines.concat().as_str(), client.exit_code()), ("1234", Some(0)));
+    assert!(pool.root_log().contains("with 2 results"), "{}", pool.root_log());
+}
+
+#[test]
 fn damage_before_good_commits_is_refused_by_offset_until_it_is_salvaged() {
     let harms: [Harm; 2] =
         [&|log, size| overwrite(log, size / 2, b"damage"), &|log, size| overwrite(log, size / 2, &[0; 9000])];
@@ -138,6 +162,42 @@ fn a_journal_beyond_repair_or_of_a_later_format_is_left_alone_with_its_files() {
         }
         assert!((fs::read(file).ok(), blobs(&pool.root_state()).len()) == found);
     });
+}
+
+/// The fixture is a root's folder as the first release left it when killed. It must never be made anew.
+#[test]
+fn a_folder_of_format_1_opens_whole() {
+    let mut pool = Pool::empty();
+    copy_tree(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), &pool.root_state());
+    let old_ticket = |name: &str| {
+        let ticket = sapwood_node::net::Ticket::load(pool.root_state().join(name).to_str().unwrap());
+        ticket.unwrap()
+    };
+    let tickets = ["node.ticket", "client.ticket", "revoked.ticket"].map(old_ticket);
+    pool.start_root(&[]);
+    let address = pool.root.as_ref().unwrap().address();
+    let [node, client, revoked] =
+        tickets.map(|ticket| ticket.with_addresses(vec![address.clone()]).to_line());
+    pool.run(&["jobs", "--join", &revoked]).exits(3).says("revoked");
+    let jobs = pool.run(&["jobs", "--json", "--join", &client]).exits(0).json();
+    let brief = |job: &Value| json!([job["job"], job["name"], job["state"], job["done"], job["failed"]]);
+    let expected = json!([
+        [1, "files", "failed", 2, 1],
+        [2, "dropped", "cancelled", 0, 0],
+        [3, "flow", "running", 2, 0]
+    ]);
+    assert_eq!(Value::from_iter(jobs.as_array().unwrap().iter().map(brief)), expected);
+    let failed = &pool.tasks("1")[1];
+    assert_eq!(json!([failed["node"], failed["exit_code"], failed["attempts"]]), json!(["root", 3, 2]));
+    assert_eq!([pool.log("1"), pool.sh("log 1 2 --stderr").stdout], ["ash\nelm\noak\n", "no elm\n"]);
+    pool.sh("fetch 1").exits(0);
+    assert_eq!(pool.read("oak.txt"), numbers(400) + "oak\n");
+    let _node = pool.serve("late", &mut pool.command(&["node", "--name", "late", "--join", &node]));
+    pool.succeeds("3");
+    pool.sh("fetch 3").exits(0);
+    assert_eq!(pool.read("sum.txt").trim(), "1000");
+    assert_eq!(pool.shell("", "true"), "5");
+    assert!(!pool.root_log().contains("WARN"), "{}", pool.root_log());
 }
 
 #[test]

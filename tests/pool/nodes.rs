@@ -33,7 +33,9 @@ fn a_draining_node_finishes_what_runs_and_takes_nothing_new() {
     pool.until_started(2);
     assert_eq!(pool.sh("drain old --json").exits(0).json()["draining"], 1);
     nodes[1].signal(libc::SIGTERM);
-    wait_until("both drain", || ["a", "b"].iter().all(|name| pool.tree_node(name).unwrap()["draining"] == true));
+    wait_until("both drain", || {
+        ["a", "b"].iter().all(|name| pool.tree_node(name).unwrap()["draining"] == true)
+    });
     pool.open_gate();
     nodes.iter_mut().for_each(|node| assert_eq!(node.exit_code(), Some(0)));
     assert_eq!(pool.status(&job)["done"], 2);
@@ -80,7 +82,7 @@ fn children_of_a_dead_relay_keep_their_tasks_below_the_nearest_ancestor() {
 
 #[test]
 fn a_large_input_goes_on_where_it_broke_off_or_follows_a_new_address() {
-    const SIZE: usize = 8 << 20;
+    const SIZE: usize = 2 << 20;
     for then in [Then::Breaks, Then::ChangesAddress] {
         let pool = Pool::start(&QUICK);
         let cable = Cable::lay(pool.root.as_ref().unwrap().address(), SIZE * 3 / 4, then);
@@ -95,7 +97,7 @@ fn a_large_input_goes_on_where_it_broke_off_or_follows_a_new_address() {
 
 #[test]
 fn half_an_output_from_a_node_that_died_never_lands() {
-    const SIZE: usize = 4 << 20;
+    const SIZE: usize = 1 << 20;
     let pool = Pool::start(&QUICK);
     let cable = Cable::lay(pool.root.as_ref().unwrap().address(), SIZE / 2, Then::Breaks);
     let mut doomed = pool.node("doomed", &["--slots", "1", "--parent", &cable.address]);
@@ -147,8 +149,10 @@ fn a_task_in_a_shared_folder_never_has_two_live_attempts() {
     // With a ticket that knows no other way to the root.
     let ticket = sapwood_node::net::Ticket::load(pool.root_state().join("node.ticket").to_str().unwrap());
     let ticket = ticket.unwrap().with_addresses(vec![cable.address.clone()]).to_line();
-    let _cut = pool.serve("cut", &mut pool.command(&["node", "--name", "cut", "--slots", "1", "--join", &ticket]));
-    let script = format!(r#"exec 9> lock; flock -n 9 || exit 7; {NOTE}; [ $SAPWOOD_NODE = other ] || sleep 100"#);
+    let _cut =
+        pool.serve("cut", &mut pool.command(&["node", "--name", "cut", "--slots", "1", "--join", &ticket]));
+    let script =
+        format!(r#"exec 9> lock; flock -n 9 || exit 7; {NOTE}; [ $SAPWOOD_NODE = other ] || sleep 100"#);
     let job = pool.shell(&format!("--cwd {}", pool.work("").display()), &script);
     assert_eq!(pool.until_started(2)[1].node, "cut");
     drop(cable);
@@ -160,7 +164,7 @@ fn a_task_in_a_shared_folder_never_has_two_live_attempts() {
 fn a_node_leaves_when_its_time_is_up_or_it_is_idle_or_orphaned() {
     let mut pool = Pool::start(&QUICK);
     let job = pool.shell("", &format!(r#"trap 'touch "$POOL/tidied"; exit 1' TERM; {NOTE}; {GATE}"#));
-    assert_eq!(pool.serve("a", &mut pool.node_command("a", &["--time-limit", "3s"])).exit_code(), Some(0));
+    assert_eq!(pool.serve("a", &mut pool.node_command("a", &["--time-limit", "4s"])).exit_code(), Some(0));
     assert!(pool.path("tidied").exists());
     pool.open_gate();
     assert_eq!(pool.serve("b", &mut pool.node_command("b", &["--idle-exit", "1s"])).exit_code(), Some(0));

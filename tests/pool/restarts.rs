@@ -120,7 +120,8 @@ fn a_jump_of_the_wall_clock_loses_no_node_and_times_nothing_out() {
     let pool = Pool::empty();
     pool.write("shim.c", SHIM);
     let mut compile = std::process::Command::new("cc");
-    pool.finish(compile.args(["-shared", "-fPIC", "shim.c", "-o", "shim.so"]).current_dir(pool.work(""))).exits(0);
+    pool.finish(compile.args(["-shared", "-fPIC", "shim.c", "-o", "shim.so"]).current_dir(pool.work("")))
+        .exits(0);
     let shimmed = |name: &str, mut command: std::process::Command| {
         pool.serve(name, command.env("LD_PRELOAD", pool.work("shim.so")).env("JUMP", pool.path("jump")))
     };

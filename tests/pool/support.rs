@@ -56,7 +56,12 @@ impl Pool {
     pub fn starts(&self) -> Vec<Start> {
         let parse = |line: &str| {
             let [job, task, node, pid] = line.split(' ').collect::<Vec<_>>()[..] else { return None };
-            Some(Start { job: job.into(), task: task.parse().ok()?, node: node.into(), pid: pid.parse().ok()? })
+            Some(Start {
+                job: job.into(),
+                task: task.parse().ok()?,
+                node: node.into(),
+                pid: pid.parse().ok()?,
+            })
         };
         fs::read_to_string(self.path("starts")).unwrap_or_default().lines().filter_map(parse).collect()
     }
