@@ -1,0 +1,256 @@
+#!/usr/bin/env python3
+"""Runs one job on real processes while the root, relays and leaves are killed, frozen and restarted.
+
+Every output is then checked against its input. Exits 1 if anything is lost, wrong or delivered twice.
+The seed fixes the tree and the faults, though not the timing of the processes.
+"""
+
+import argparse
+import json
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+# Every 50th task leaves a file that is too large to travel inside its result. The others use only the shell.
+TASK = """
+echo "$SAPWOOD_TASK" >> "$STARTS"
+read -r salt < salt
+echo {} "$salt"
+echo "$salt" {} > out/{}
+if [ $(( SAPWOOD_TASK % 50 )) = 0 ]; then sleep 0.3; cat salt >> out/{}; fi
+"""
+# The job may not end before the faults have.
+LAST_TASK = 'if [ {} = "$LAST" ]; then until [ -e "$STARTS.calm" ]; do sleep 0.2; done; fi'
+
+
+@dataclass
+class Member:
+    name: str
+    role: str
+    command: list[str]
+    process: subprocess.Popen[bytes] | None = None
+    # When it is restarted or thawed, if it is down.
+    back_at: float | None = None
+
+
+@dataclass
+class Pool:
+    binary: str
+    folder: Path
+    silence: float
+    members: list[Member] = field(default_factory=list)
+
+    def start(self, member: Member) -> None:
+        with open(self.folder / f"{member.name}.log", "ab") as log:
+            member.process = subprocess.Popen(
+                member.command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log
+            )
+
+    def add(self, name: str, role: str, *flags: str) -> str:
+        """Starts a member, and returns the address at which it takes children now and after a restart."""
+        common = [
+            "--json",
+            "--state",
+            str(self.folder / name),
+            "--name",
+            name,
+            "--silence",
+            f"{self.silence}s",
+        ]
+        joining = [
+            "--join",
+            str(self.folder / "root/node.ticket"),
+            "--orphan-exit",
+            "1h",
+            "--drain-time",
+            "1s",
+        ]
+        command = [self.binary, *(["root"] if role == "root" else ["node", *joining]), *common, *flags]
+        member = Member(name, role, command + ([] if role == "leaf" else ["--listen", "127.0.0.1:0"]))
+        self.members.append(member)
+        self.start(member)
+        assert member.process and member.process.stdout
+        address = str(json.loads(member.process.stdout.readline())["listen"])
+        if role != "leaf":
+            member.command[-1] = address
+        return address
+
+    def client(self, command: str, *args: str) -> list[str]:
+        return [self.binary, command, "--state", str(self.folder / "root"), *args]
+
+    def ask(self, command: str, *args: str) -> list[Any]:
+        """Empty if the root does not answer."""
+        ran = subprocess.run(self.client(command, "--json", *args), capture_output=True, check=False)
+        return [json.loads(line) for line in ran.stdout.splitlines()] if ran.returncode == 0 else []
+
+    def harm(self, member: Member, how: signal.Signals, seconds: float) -> None:
+        assert member.process
+        member.process.send_signal(how)
+        if how == signal.SIGKILL:
+            member.process.wait()
+        member.back_at = time.monotonic() + seconds
+
+    def heal(self) -> None:
+        for member in self.members:
+            assert member.process
+            has_ended = member.process.poll() is not None
+            if member.back_at is None and has_ended:
+                sys.exit(
+                    f"{member.name} ended by itself, with {member.process.returncode}; see {self.folder}"
+                )
+            if member.back_at is not None and member.back_at <= time.monotonic():
+                if has_ended:
+                    self.start(member)
+                elif is_frozen(member.process.pid):
+                    member.process.send_signal(signal.SIGCONT)
+                else:
+                    continue
+                member.back_at = None
+
+    def end(self) -> None:
+        for member in self.members:
+            if member.process:
+                member.process.kill()
+                member.process.wait()
+
+
+def is_frozen(pid: int) -> bool:
+    return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2].startswith("T")
+
+
+def grow(pool: Pool, nodes: int, rng: random.Random) -> None:
+    parents = [pool.add("root", "root")]
+    relays = nodes // 5
+    for number in range(relays):
+        parents.append(pool.add(f"relay-{number}", "relay", "--slots", "0", "--parent", parents[number // 2]))
+    for number in range(nodes - relays):
+        pool.add(f"leaf-{number}", "leaf", "--slots", str(rng.randint(1, 2)), "--parent", rng.choice(parents))
+
+
+def lines(path: Path) -> list[str]:
+    return path.read_text().splitlines()
+
+
+def torment(pool: Pool, args: argparse.Namespace, rng: random.Random) -> tuple[Counter[str], dict[int, int]]:
+    """Spreads the faults over the job. Returns them, and how often each task had started when it was delivered."""
+    faults: Counter[str] = Counter()
+    delivered: dict[int, int] = {}
+    for fault in range(args.faults):
+        role = rng.choice(["root", "relay", "relay", "leaf", "leaf"])
+        member = rng.choice([member for member in pool.members if member.role == role])
+        how = rng.choice([signal.SIGKILL, signal.SIGKILL, signal.SIGSTOP, signal.SIGTERM])
+        seconds = rng.uniform(0, 2 * pool.silence if how == signal.SIGSTOP else pool.silence / 2)
+        began = time.monotonic()
+        while (
+            member.back_at is not None
+            or len(lines(pool.folder / "printed")) < args.tasks * fault // args.faults
+        ):
+            if time.monotonic() - began > args.patience:
+                sys.exit(f"the job stands still: {pool.ask('status', '1')}; see {pool.folder}")
+            pool.heal()
+            time.sleep(0.1)
+        pool.harm(member, how, seconds)
+        faults[f"{role} {how.name}"] += 1
+        printed = lines(pool.folder / "printed")[:-1]
+        starts = Counter(lines(pool.folder / "starts"))
+        for task in (line.split()[0] for line in printed):
+            delivered.setdefault(int(task), starts[task])
+        print(f"{len(printed):7} done; {how.name} to {member.name} for {seconds:.1f} s", file=sys.stderr)
+        # A process that has only just started has yet to catch signals.
+        time.sleep(0.2)
+    return faults, delivered
+
+
+def check(pool: Pool, tasks: int, salt: str) -> list[str]:
+    word = salt.partition("\n")[0]
+    problems = []
+    if sorted(lines(pool.folder / "printed")) != sorted(f"{task} {word}" for task in range(1, tasks + 1)):
+        problems.append("the tasks' lines were not each printed once")
+    for task in range(1, tasks + 1):
+        path = pool.folder / f"out/{task}"
+        if not path.exists() or path.read_text() != f"{word} {task}\n" + (salt if task % 50 == 0 else ""):
+            problems.append(f"{path} is missing or wrong")
+    recorded = [(task["task"], task["state"]) for task in pool.ask("tasks", "1")]
+    if recorded != [(task, "done") for task in range(1, tasks + 1)]:
+        problems.append("the root does not list each task as done, once")
+    return problems
+
+
+def run(pool: Pool, args: argparse.Namespace) -> list[str]:
+    rng = random.Random(args.seed)
+    grow(pool, args.nodes, rng)
+    salt = "".join(f"{rng.getrandbits(64):016x}\n" for _ in range(200))
+    (pool.folder / "salt").write_text(salt)
+    (pool.folder / "starts").touch()
+    job = ["--wait", "--range", f"1..{args.tasks}", "--input", "salt", "--output", "out/{}"]
+    job += ["--env", f"STARTS={pool.folder / 'starts'}", "--env", f"LAST={args.tasks}", "--shell", "--"]
+    began = time.monotonic()
+    with open(pool.folder / "printed", "wb") as printed, open(pool.folder / "client.log", "wb") as log:
+        client = subprocess.Popen(
+            pool.client("submit", *job, TASK + LAST_TASK), cwd=pool.folder, stdout=printed, stderr=log
+        )
+    try:
+        while not lines(pool.folder / "printed") and client.poll() is None:
+            time.sleep(0.1)
+        faults, delivered = torment(pool, args, rng)
+        (pool.folder / "starts.calm").touch()
+        calm = time.monotonic()
+        while client.poll() is None or any(member.back_at for member in pool.members):
+            if time.monotonic() - calm > args.patience:
+                return [f"the job does not end: {pool.ask('status', '1')}"]
+            pool.heal()
+            time.sleep(0.1)
+    finally:
+        client.kill()
+    starts = Counter(lines(pool.folder / "starts"))
+    report = {
+        "seed": args.seed,
+        "nodes": args.nodes,
+        "tasks": args.tasks,
+        "faults": dict(sorted(faults.items())),
+        "repeated_starts": starts.total() - args.tasks,
+        "starts_after_delivery": sum(starts[str(task)] - count for task, count in delivered.items()),
+        "elapsed_s": round(time.monotonic() - began, 1),
+    }
+    print(json.dumps(report))
+    return check(pool, args.tasks, salt) + (
+        [f"submit exited with {client.returncode}"] if client.returncode else []
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--sapwood", default=str(Path(__file__).parent.parent / "target/release/sapwood"))
+    parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--nodes", type=int, default=20, help="a fifth of them relays; at least 5")
+    parser.add_argument("--tasks", type=int, default=20_000)
+    parser.add_argument("--faults", type=int, default=60)
+    parser.add_argument("--silence", type=float, default=2, help="seconds")
+    parser.add_argument(
+        "--patience", type=float, default=120, help="seconds for which the job may stand still"
+    )
+    args = parser.parse_args()
+    if args.nodes < 5 or not os.access(args.sapwood, os.X_OK):
+        parser.error("give at least 5 nodes, and run `cargo build --release` or give --sapwood")
+    pool = Pool(os.path.abspath(args.sapwood), Path(tempfile.mkdtemp(prefix="sapwood-chaos-")), args.silence)
+    try:
+        problems = run(pool, args)
+    finally:
+        pool.end()
+    if problems:
+        sys.exit("\n".join([*problems[:20], f"seed {args.seed} failed; its logs are in {pool.folder}"]))
+    shutil.rmtree(pool.folder)
+    print("nothing lost, nothing wrong", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
