@@ -81,6 +81,7 @@ enum SimCommand {
     Map(mapping::MapCommand),
     #[command(flatten)]
     Utility(utility::UtilityCommand),
+    Faults(sapwood_sim_harness::faults::FaultArgs),
 }
 
 impl SimCommand {
@@ -91,6 +92,7 @@ impl SimCommand {
             SimCommand::Batch(command) => command.run(json),
             SimCommand::Map(command) => command.run(json),
             SimCommand::Utility(command) => command.run(json),
+            SimCommand::Faults(args) => args.run(json),
         }
     }
 }

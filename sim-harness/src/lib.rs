@@ -2,6 +2,7 @@
 
 mod command;
 mod emulate;
+pub mod faults;
 pub mod report;
 pub mod sim;
 pub mod topology;

@@ -2,8 +2,8 @@
 
 mod successes;
 
-use super::dry_run;
 use super::root::{Serving, tell_how_to_join};
+use super::{dry_run, workflow};
 use crate::exit::Exit;
 use crate::follow::{self, Delivery, DeliveryArgs, Follower};
 use crate::launch::RunHosts;
@@ -35,6 +35,9 @@ pub struct Args {
     /// Where successes are remembered and tasks run [default: under $XDG_STATE_HOME/sapwood/runs]
     #[arg(long, env = "SAPWOOD_STATE", value_name = "DIR")]
     state: Option<PathBuf>,
+    /// Draw when each task ran, as one self-contained page
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
     #[command(flatten)]
     delivery: DeliveryArgs,
     #[command(flatten)]
@@ -105,7 +108,11 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
         _ => Home::first_free(&runs, "run")?.0,
     };
     let state = home.path.clone();
-    let config = RootConfig { slots, name: net::host_name(), temporary: true, ..args.serving.config(home) };
+    let mut config =
+        RootConfig { slots, name: net::host_name(), temporary: true, ..args.serving.config(home) };
+    if plan.is_workflow() {
+        config.policies.workflow.times = workflow::earlier_times(&runs);
+    }
     let root = Root::start(config)?;
     if is_open {
         tell_how_to_join(&root, &state);
@@ -127,6 +134,10 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
     })?;
     let refused = delivery.finish()?;
     successes.finish()?;
+    if plan.is_workflow() {
+        workflow::keep_times(&client, &runs)?;
+    }
+    args.html.iter().try_for_each(|path| workflow::write_gantt(&client, id, &plan, path))?;
     Ok(match follow::conclude(&client, &status, json)? {
         _ if is_stopping.load(Ordering::Relaxed) => {
             note("interrupted; the same command with --resume does the rest");

@@ -1,0 +1,88 @@
+//! A seeded simulation of the real root and node state machines under crashes, partitions, delay and damage.
+//!
+//! A seed picks the tree, the jobs and the faults. The rules are checked after every step; then everything is
+//! healed, and every job must end as its tasks dictate.
+
+mod chaos;
+mod host;
+mod network;
+mod root;
+mod workload;
+mod world;
+
+use anyhow::bail;
+use rayon::prelude::*;
+use serde::Serialize;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use world::World;
+
+const FAILURES_SHOWN: usize = 5;
+
+/// Run the real root and nodes through seeded crashes and partitions, and check that no work is lost
+#[derive(clap::Args, Debug)]
+#[command(after_help = "Example:\n  sapwood sim faults --seeds 1000")]
+pub struct FaultArgs {
+    /// The first seed
+    #[arg(long, default_value_t = 0)]
+    seed: u64,
+    /// How many seeds to run
+    #[arg(long, default_value_t = 100, value_name = "N")]
+    seeds: u64,
+    /// Print every event on stderr
+    #[arg(long)]
+    trace: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
+pub struct Tally {
+    pub steps: u64,
+    pub faults: u64,
+    pub tasks: u64,
+    pub attempts: u64,
+}
+
+impl Tally {
+    pub fn plus(self, other: Tally) -> Tally {
+        Tally {
+            steps: self.steps + other.steps,
+            faults: self.faults + other.faults,
+            tasks: self.tasks + other.tasks,
+            attempts: self.attempts + other.attempts,
+        }
+    }
+}
+
+/// The error names the rule that was broken, and how to replay it.
+pub fn run_seed(seed: u64, trace: bool) -> Result<Tally, String> {
+    let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::default());
+    let outcome = catch_unwind(AssertUnwindSafe(|| World::new(seed, trace)?.run()));
+    outcome
+        .unwrap_or_else(|_| Err("a panic".to_owned()))
+        .map_err(|rule| format!("{rule}\n  replay: sapwood sim faults --seed {seed} --seeds 1 --trace"))
+}
+
+impl FaultArgs {
+    pub fn run(self, json: bool) -> anyhow::Result<()> {
+        let seeds = (self.seed..self.seed.saturating_add(self.seeds)).into_par_iter();
+        let (tally, failed, failures) = seeds
+            .map(|seed| match run_seed(seed, self.trace) {
+                Ok(tally) => (tally, 0u64, Vec::new()),
+                Err(failure) => (Tally::default(), 1, vec![failure]),
+            })
+            .reduce(Default::default, |a, b| {
+                (a.0.plus(b.0), a.1 + b.1, a.2.into_iter().chain(b.2).take(FAILURES_SHOWN).collect())
+            });
+        if failed > 0 {
+            bail!("{failed} of {} seeds broke a rule:\n{}", self.seeds, failures.join("\n"));
+        }
+        let Tally { steps, faults, tasks, attempts } = tally;
+        match json {
+            true => println!("{}", serde_json::json!({ "seeds": self.seeds, "tally": tally })),
+            false => println!(
+                "{} seeds kept every rule: {tasks} tasks in {attempts} attempts, {faults} faults, {steps} steps",
+                self.seeds
+            ),
+        }
+        Ok(())
+    }
+}

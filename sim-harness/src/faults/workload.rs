@@ -1,0 +1,124 @@
+//! Random jobs, and what each of their tasks will do.
+
+use rand::Rng;
+use rand::rngs::StdRng;
+use rand::seq::IndexedRandom;
+use sapwood_plan::{JobOptions, Plan, Wide};
+use sapwood_protocol::*;
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+const WORKFLOW: &str = r#"
+[[task]]
+name = "seed"
+command = ["make-seed"]
+output = ["seed"]
+
+[[task]]
+name = "part"
+range = "1..6"
+command = ["make-part", "{}"]
+input = ["seed"]
+output = ["{}.part"]
+
+[[task]]
+name = "side"
+range = "1..3"
+command = ["make-side", "{}"]
+input = ["{}.part"]
+output = ["{}.side"]
+needs = "gpu=1"
+
+[[task]]
+name = "sum"
+command = ["make-sum"]
+input = ["*.part", "*.side"]
+output = ["sum"]
+"#;
+
+/// Every pool has these on some node, so that every job can end.
+pub const FULL_SLOTS: &str = "cpu=3,gpu=1";
+
+pub struct Workload {
+    pub plan: Arc<Plan>,
+    pub files: Vec<Blob>,
+    /// How long each task takes, and whether it fails.
+    pub tasks: Vec<(Duration, bool)>,
+    pub output_bytes: u64,
+}
+
+fn workflow() -> Result<Plan, String> {
+    static PLAN: OnceLock<Result<Plan, String>> = OnceLock::new();
+    let load = || -> anyhow::Result<Plan> {
+        let folder = tempfile::tempdir()?;
+        std::fs::write(folder.path().join("flow.toml"), WORKFLOW)?;
+        let options = JobOptions { workflow: vec![folder.path().join("flow.toml")], ..JobOptions::default() };
+        Ok(sapwood_plan::prepare(&options, folder.path())?.plan)
+    };
+    PLAN.get_or_init(|| load().map_err(|error| error.to_string())).clone()
+}
+
+pub fn blob(rng: &mut StdRng, size: u64) -> Blob {
+    Blob { id: BlobId(rng.random()), size }
+}
+
+fn pick<T: Copy + Default>(rng: &mut StdRng, choices: &[T]) -> T {
+    choices.choose(rng).copied().unwrap_or_default()
+}
+
+impl Workload {
+    pub fn random(rng: &mut StdRng) -> Result<Workload, String> {
+        let typical = Duration::from_millis(pick(rng, &[2, 100, 1500, 12_000]));
+        let mut output_bytes = pick(rng, &[0, 3000, 60_000]);
+        let mut plan = if rng.random_bool(0.2) { workflow()? } else { bag(rng, typical, &mut output_bytes)? };
+        plan.settings.priority = pick(rng, &[0, 0, 0, 1]);
+        let mut files: Vec<Blob> = Vec::new();
+        let sharing = pick(rng, &[0.0, 0.5, 1.0]);
+        for file in 0..plan.file_count() {
+            let shared =
+                files.first().copied().filter(|first| first.size > 1 << 20 || rng.random_bool(sharing));
+            files.push(shared.unwrap_or_else(|| blob(rng, plan.file_size(file))));
+        }
+        let failing = pick(rng, &[0.0, 0.0, 0.1, 1.0]);
+        let task = |_| (typical.mul_f64(rng.random_range(0.2..2.0)), rng.random_bool(failing));
+        Ok(Workload { tasks: (0..plan.len()).map(task).collect(), plan: Arc::new(plan), files, output_bytes })
+    }
+
+    /// Whether the task can succeed: neither it nor anything that it depends on fails.
+    pub fn can_succeed(&self, task: TaskIndex) -> bool {
+        !self.tasks[task as usize].1 && self.plan.parents(task).iter().all(|&parent| self.can_succeed(parent))
+    }
+}
+
+fn bag(rng: &mut StdRng, typical: Duration, output_bytes: &mut u64) -> Result<Plan, String> {
+    let style = rng.random_range(0..10);
+    let is_in_place = style == 0;
+    let mut input_bytes = pick(rng, &[0, 0, 2000, 2000, 80_000, 80_000, 4_500_000]);
+    if is_in_place {
+        (input_bytes, *output_bytes) = (0, 0);
+    }
+    let mut plan = Plan::rehearsal(rng.random_range(1..25), input_bytes, *output_bytes);
+    let settings = &mut plan.steps[0].settings;
+    settings.needs = pick(rng, &["1", "1", "1", "2", "gpu=1", "cpu=1,gpu=0.5"]).parse()?;
+    settings.retries = pick(rng, &[0, 0, 2]);
+    settings.retry_delay = Duration::from_millis(pick(rng, &[0, 700]));
+    settings.estimate = rng.random_bool(0.4).then_some(typical);
+    match style {
+        0 => settings.cwd = Some("/shared".to_owned()),
+        1 => settings.speculate = true,
+        2 | 3 => {
+            settings.needs = Slots::cpus(1);
+            let (width, min_width) = (rng.random_range(2..=3), rng.random_bool(0.3).then_some(1));
+            let (cross_site, leader_only) = (rng.random(), rng.random_bool(0.3));
+            settings.wide = Some(Wide { width, min_width, cross_site, site: None, leader_only });
+        }
+        4 => plan.settings.map = Some(pick(rng, &["auto", "mct", "min-min"]).to_owned()),
+        5 => {
+            (plan.settings.value, plan.settings.deadline) =
+                (Some(rng.random_range(1.0..100.0)), Some(typical * 10));
+            plan.settings.preemptible = rng.random();
+        }
+        _ => {}
+    }
+    Ok(plan)
+}

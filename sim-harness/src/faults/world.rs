@@ -1,0 +1,192 @@
+//! The clock, the queue of events, and the course of one seed.
+
+use super::Tally;
+use super::host::Host;
+use super::network::{Connection, Packet};
+use super::root::{Disk, RootProcess};
+use super::workload::Workload;
+use rand::rngs::StdRng;
+use rand::{Rng, SeedableRng};
+use sapwood_protocol::node::Event;
+use sapwood_protocol::*;
+use sapwood_root::record::State;
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+pub const ROOT: usize = 0;
+pub const SILENCE: Duration = Duration::from_secs(4);
+/// Faults and submissions fall in this time; then everything is healed.
+pub const CHAOS: Duration = Duration::from_secs(60);
+/// The longest time without a result: several times any fault, wait and task together.
+const PATIENCE: Duration = Duration::from_secs(400);
+const STEPS_MAX: u64 = 3_000_000;
+
+pub type Verdict<T = ()> = Result<T, String>;
+
+/// Something that happens to one host's process.
+#[derive(Debug)]
+pub enum Local {
+    Wake,
+    Packet(usize, Packet),
+    /// It notices that this connection is dead.
+    Silence(usize),
+    Dial,
+    TaskEnds(AttemptId),
+    Machine(Event),
+    Commit,
+}
+
+#[derive(Debug)]
+pub enum Happening {
+    /// Dropped if the host has restarted since, as told by the incarnation.
+    At(usize, u32, Local),
+    Fault,
+    Boot(usize),
+    Submit(usize),
+    /// A client cancels or retries a job.
+    Meddle,
+}
+
+pub struct World {
+    pub rng: StdRng,
+    pub now: Time,
+    queue: BTreeMap<(Time, u64), Happening>,
+    serial: u64,
+    pub hosts: Vec<Host>,
+    pub connections: Vec<Connection>,
+    pub root: Option<RootProcess>,
+    pub disk: Disk,
+    pub workloads: Vec<Workload>,
+    pub tally: Tally,
+    /// The chance that a chunk is damaged on its way.
+    pub damage: f64,
+    /// With no fault and no meddling, no task may run more often than its retries allow.
+    pub is_calm: bool,
+    pub trace: bool,
+}
+
+impl World {
+    pub fn new(seed: u64, trace: bool) -> Verdict<World> {
+        let mut rng = StdRng::seed_from_u64(seed);
+        let hosts =
+            (0..rng.random_range(2..9)).map(|at| Host::random(&mut rng, at)).collect::<Verdict<_>>()?;
+        let workloads =
+            (0..rng.random_range(1..5)).map(|_| Workload::random(&mut rng)).collect::<Verdict<_>>()?;
+        let mut world = World {
+            is_calm: rng.random_bool(0.1),
+            rng,
+            now: Time::ZERO,
+            queue: BTreeMap::new(),
+            serial: 0,
+            hosts,
+            connections: Vec::new(),
+            root: None,
+            disk: Disk::default(),
+            workloads,
+            tally: Tally::default(),
+            damage: 0.0,
+            trace,
+        };
+        world.plan_chaos();
+        Ok(world)
+    }
+
+    pub fn schedule(&mut self, after: Duration, happening: Happening) {
+        self.serial += 1;
+        self.queue.insert((self.now + after, self.serial), happening);
+    }
+
+    pub fn tell(&mut self, host: usize, after: Duration, local: Local) {
+        self.schedule(after, Happening::At(host, self.hosts[host].worker.incarnation, local));
+    }
+
+    pub fn up_to(&mut self, most: Duration) -> Duration {
+        most.mul_f64(self.rng.random())
+    }
+
+    pub fn run(mut self) -> Verdict<Tally> {
+        while !self.is_over() {
+            let is_late = self.now > self.disk.last_result + PATIENCE || self.tally.steps > STEPS_MAX;
+            let Some(((at, _), happening)) = self.queue.pop_first().filter(|_| !is_late) else {
+                return Err(format!("the pool never came to rest: {}", self.describe_unfinished()));
+            };
+            self.now = at;
+            self.tally.steps += 1;
+            if self.trace && !matches!(happening, Happening::At(.., Local::Wake)) {
+                eprintln!("{:10.4} {happening:?}", at.as_secs_f64());
+            }
+            self.happen(happening).map_err(|rule| format!("at {:.3} s, {rule}", at.as_secs_f64()))?;
+        }
+        self.check_ends()?;
+        Ok(self.tally)
+    }
+
+    fn happen(&mut self, happening: Happening) -> Verdict {
+        match happening {
+            Happening::At(at, incarnation, local) => {
+                let host = &self.hosts[at];
+                if host.process.is_none() || host.worker.incarnation != incarnation {
+                    return Ok(());
+                }
+                if host.frozen_until > self.now {
+                    self.tell(at, host.frozen_until - self.now, local);
+                    return Ok(());
+                }
+                self.handle(at, local)?;
+                self.settle(at)
+            }
+            Happening::Fault => self.fault(),
+            Happening::Boot(at) => self.boot(at),
+            Happening::Submit(workload) => self.submit(workload),
+            Happening::Meddle => self.meddle(),
+        }
+    }
+
+    /// Every job has ended, and no node holds anything.
+    fn is_over(&self) -> bool {
+        let is_empty = |host: &Host| host.process.as_ref().is_some_and(|process| process.machine.is_empty());
+        self.now > Time::ZERO + CHAOS
+            && self.disk.jobs.len() == self.workloads.len()
+            && self.root.as_ref().is_some_and(|root| root.scheduler.core.jobs.is_empty() && root.is_saved())
+            && self.hosts.iter().all(is_empty)
+    }
+
+    fn describe_unfinished(&self) -> String {
+        let jobs = self
+            .root
+            .iter()
+            .flat_map(|root| root.scheduler.core.jobs.keys().map(|&id| root.scheduler.status(id)));
+        let attempts = self.root.iter().flat_map(|root| root.scheduler.core.attempts.keys());
+        let held = |host: &Host| {
+            host.process.iter().flat_map(|process| process.machine.holdings()).collect::<Vec<_>>()
+        };
+        let (jobs, attempts): (Vec<_>, Vec<_>) = (jobs.collect(), attempts.collect());
+        format!(
+            "{jobs:?}, with {attempts:?} out and {:?} held",
+            self.hosts.iter().map(held).collect::<Vec<_>>()
+        )
+    }
+
+    fn check_ends(&mut self) -> Verdict {
+        for (&id, job) in &self.disk.jobs {
+            let workload = &self.workloads[job.token as usize];
+            let results = || (0..job.total).map(|task| (task, self.disk.results.get(&(id, task))));
+            let done =
+                results().filter(|(_, result)| result.is_some_and(|it| it.state == State::Done)).count();
+            if job.finished.is_none() || job.counts.ended() != job.total || job.counts.done as usize != done {
+                return Err(format!("job {id} ended with {done} successes on record, but as {job:?}"));
+            }
+            let was_lost = |error: &String| error.contains("was lost");
+            let is_excused = job.halted.is_some()
+                || results().any(|(_, it)| it.is_some_and(|it| it.error.iter().any(was_lost)));
+            for (task, result) in results() {
+                let is_done = result.is_some_and(|result| result.state == State::Done);
+                if is_done != workload.can_succeed(task) && (is_done || !is_excused) {
+                    return Err(format!("task {task} of job {id} ended wrongly, as {result:?}"));
+                }
+            }
+            self.tally.tasks += u64::from(job.total);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,18 @@
+//! A few hundred seeds of the fault simulation; `scripts/faults` runs many more.
+
+use rayon::prelude::*;
+use sapwood_sim_harness::faults::{Tally, run_seed};
+
+#[test]
+fn no_work_is_lost_whatever_dies() {
+    let run = |seed| run_seed(seed, false).unwrap_or_else(|failure| panic!("{failure}"));
+    let tally = (0..300).into_par_iter().map(run).reduce(Tally::default, Tally::plus);
+    assert!(tally.faults > 1000 && tally.attempts > tally.tasks, "the faults hit nothing: {tally:?}");
+}
+
+#[test]
+fn a_seed_replays_exactly() {
+    for seed in 0..5 {
+        assert_eq!(run_seed(seed, false), run_seed(seed, false));
+    }
+}
