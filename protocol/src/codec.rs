@@ -2,6 +2,7 @@
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
+use std::io::{Read, Write};
 
 /// The largest frame that a peer may send.
 pub const FRAME_MAX: usize = 32 << 20;
@@ -14,6 +15,8 @@ pub enum CodecError {
     Oversized(usize),
     #[error("unreadable data: {0}")]
     Malformed(String),
+    #[error("cannot write: {0}")]
+    Unwritten(String),
 }
 
 /// Appends the value to `out`.
@@ -40,6 +43,18 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
 /// Reads a stored value, which may be larger than a frame.
 pub fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError> {
     decode_within::<T, RECORD_MAX>(bytes)
+}
+
+/// Writes a stored value without holding all its bytes.
+pub fn write_record<T: Serialize>(value: &T, out: &mut impl Write) -> Result<(), CodecError> {
+    let written = bincode::serde::encode_into_std_write(value, out, bincode::config::standard());
+    written.map(drop).map_err(|error| CodecError::Unwritten(error.to_string()))
+}
+
+/// The same for reading. What follows the value is left unread.
+pub fn read_record<T: DeserializeOwned>(source: &mut impl Read) -> Result<T, CodecError> {
+    bincode::serde::decode_from_std_read(source, bincode::config::standard().with_limit::<RECORD_MAX>())
+        .map_err(|error| CodecError::Malformed(error.to_string()))
 }
 
 fn decode_within<T: DeserializeOwned, const LIMIT: usize>(bytes: &[u8]) -> Result<T, CodecError> {

@@ -111,7 +111,7 @@ impl Cache {
             if spare_files <= files_max / 8 * 7 && self.held_bytes <= bytes_max / 8 * 7 {
                 break;
             }
-            if 0 < held && held < blob.size && now < used + PARTIAL_GRACE {
+            if bytes_max > 0 && 0 < held && held < blob.size && now < used + PARTIAL_GRACE {
                 self.next_sweep.get_or_insert(used + PARTIAL_GRACE);
                 continue;
             }
