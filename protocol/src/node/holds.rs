@@ -68,8 +68,14 @@ impl Machine {
         self.own.holds[at].gone = true;
     }
 
-    /// A root that was away gets a full lease to claim its holds again.
+    /// A root that was away gets a full lease to claim its holds again. But it has given up the tasks that had yet
+    /// to start, and their locks would only keep the next try waiting.
     pub(super) fn renew_holds(&mut self) {
+        while let Some(unused) =
+            self.own.holds.iter().find(|it| it.hold.ranks.is_some_and(|n| n > 0) && !it.gone)
+        {
+            self.unhold(unused.hold.id);
+        }
         self.own.holds.iter_mut().for_each(|state| state.lapses = self.now + state.hold.lease);
     }
 

@@ -4,7 +4,7 @@ use super::Wide;
 use super::floor::NEVER;
 use super::holds::Claim;
 use super::queue::StepQueue;
-use crate::scheduler::{Core, Job, Wait};
+use crate::scheduler::{Core, Wait};
 use sapwood_protocol::*;
 use sapwood_schedulers::batch::{Reason, Share};
 
@@ -63,13 +63,13 @@ impl Wide {
 
     fn queued(&self, core: &Core, step: &StepQueue) -> Option<Wait> {
         let (want, &ticket) = (&step.want, step.waiting.first()?);
-        let wait =
-            self.queue.markets.get(&want.currency)?.scheduler.explain(core.now.as_secs_f64(), ticket)?;
+        let market = self.queue.markets.get(&want.currency)?;
+        let cause = market.scheduler.reason(core.now.as_secs_f64(), ticket)?;
         let own =
             self.reservations.get(&want.currency).filter(|it| Some(it.key()) == self.queue.holder(ticket));
         let refusing = names(core, core.nodes.keys().copied().filter(|&node| step.shuns(node, core.now)));
         let copies = |units: u32| units / want.grain;
-        let mut reason = match wait.reason {
+        let mut reason = match cause {
             _ if !refusing.is_empty() => format!("its copies were handed back by {refusing}"),
             Reason::NoRoom { needs, free } => {
                 Reason::NoRoom { needs: copies(needs), free: copies(free) }.to_string()
@@ -77,13 +77,13 @@ impl Wide {
             Reason::Fragmented { needs, free } => {
                 Reason::Fragmented { needs: copies(needs), free: copies(free) }.to_string()
             }
-            Reason::OthersFirst if own.is_none() => wait.reason.to_string(),
-            Reason::EndsSoonerByWaiting => wait.reason.to_string(),
+            Reason::OthersFirst if own.is_none() => cause.to_string(),
+            Reason::EndsSoonerByWaiting => cause.to_string(),
             Reason::OthersFirst | Reason::TooWide { .. } => {
                 format!("the nodes it may use have no room yet for {} × {}", want.least, want.kind.needs)
             }
         };
-        let mut starts = wait.start.map(Time::from_secs_f64);
+        let mut starts = market.expected_start(ticket, core.now);
         if let Some(reservation) = own {
             starts = Some(reservation.due).filter(|&due| due != NEVER);
             reason += &match starts {
@@ -120,12 +120,8 @@ impl Wide {
         let steps = core.jobs.get(&id).into_iter().flat_map(|job| &job.plan.steps);
         let mut homes = steps.filter_map(|step| step.settings.wide.as_ref()?.site.as_ref());
         let absent = homes.find(|&home| core.connected().all(|node| node.member.site.as_ref() != Some(home)));
-        // Tasks that wait in the nodes' buffers are not ready, so the core does not ask why they wait.
-        let is_buffered = |job: &&Job| job.attempts > job.running && job.steps.iter().all(|it| it.ready == 0);
-        let held_back = core.jobs.get(&id).filter(is_buffered).and_then(|_| self.why_pulled_waits(core, id));
         gathering
             .into_iter()
-            .chain(held_back.map(|wait| wait.reason))
             .chain(absent.map(|home| format!("no connected node is at its site, {home}")))
             .collect()
     }

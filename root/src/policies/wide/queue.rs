@@ -8,6 +8,7 @@ use super::{TaskKey, is_awaited, is_ready};
 use crate::scheduler::{Core, InOrder, Order};
 use sapwood_protocol::*;
 use sapwood_schedulers::batch::{self, Choices, Piece, Scheduler, Site, SiteId};
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -15,6 +16,8 @@ use std::time::Duration;
 const WINDOW: usize = 16;
 /// What is not the scheduler's own is shown to it as at most this many jobs on each site.
 const STRANGERS_MAX: usize = 16;
+/// How many starts `status` looks ahead.
+const FORECAST_MAX: usize = 2000;
 /// A node that hands a copy back is left out for this long, and for twice as long each further time.
 const SHUN_MIN: Duration = Duration::from_millis(50);
 const SHUN_MAX: Duration = Duration::from_secs(60);
@@ -26,9 +29,19 @@ pub struct Market {
     pub scheduler: Scheduler,
     /// Stand-ins for pulled tasks, and for wide ones that queued for another kind of slot.
     strangers: Vec<Ticket>,
+    /// When each ticket should start, as of the last pass. Listing many jobs would otherwise forecast for each.
+    forecast: OnceCell<BTreeMap<Ticket, f64>>,
 }
 
 impl Market {
+    pub fn expected_start(&self, ticket: Ticket, now: Time) -> Option<Time> {
+        let forecast = self.forecast.get_or_init(|| {
+            let starts = self.scheduler.forecast(now.as_secs_f64(), FORECAST_MAX);
+            starts.into_iter().map(|start| (start.job, start.at)).collect()
+        });
+        forecast.get(&ticket).copied().filter(|at| at.is_finite()).map(Time::from_secs_f64)
+    }
+
     pub fn has_strangers(&self) -> bool {
         !self.strangers.is_empty()
     }
@@ -123,7 +136,11 @@ impl Queue {
         let step = core.jobs.get(&key.0)?.plan.step_of(key.1);
         if !self.steps.contains_key(&(key.0, step)) {
             let want = Want::of(core, sites, &self.choices, key.0, step)?;
-            let market = || Market { scheduler: Scheduler::new(self.choices.clone()), strangers: Vec::new() };
+            let market = || Market {
+                scheduler: Scheduler::new(self.choices.clone()),
+                strangers: Vec::new(),
+                forecast: OnceCell::new(),
+            };
             self.markets.entry(want.currency.clone()).or_insert_with(market);
             self.steps.insert(
                 (key.0, step),
@@ -254,7 +271,8 @@ impl Queue {
                 taken.entry(plot.site).or_default().extend((units > 0).then_some((tenant.ends, units)));
             }
         }
-        let Some(Market { scheduler, strangers }) = self.markets.get_mut(currency) else { return };
+        let Some(Market { scheduler, strangers, forecast }) = self.markets.get_mut(currency) else { return };
+        forecast.take();
         for ticket in strangers.drain(..) {
             scheduler.remove(now.as_secs_f64(), ticket);
         }
