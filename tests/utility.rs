@@ -149,3 +149,16 @@ fn a_retried_job_counts_once() {
     assert_eq!(totals["failed"], 0);
     pool.run(&["submit", "--value", "1", "--deadline", "1h", "--map", "auto", "--", "true"]).exits(2);
 }
+
+#[test]
+fn like_jobs_do_not_take_a_slot_from_each_other_in_turn() {
+    let pool = Pool::start(&["--slots", "3"]);
+    let fixed = submit(&pool, "1000", &["--range", "1..2"]);
+    until_order(&pool, "11");
+    let first = submit(&pool, "11", &["--range", "1..3", "--preemptible"]);
+    until_order(&pool, "112");
+    let second = submit(&pool, "10", &["--range", "1..3", "--preemptible"]);
+    until_state(&pool, &second, "waiting");
+    assert_eq!(value(&pool)["tasks_stopped"], 0);
+    finish(&pool, &[&fixed, &first, &second]);
+}

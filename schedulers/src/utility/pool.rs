@@ -112,6 +112,7 @@ pub(super) struct Pool {
     pub jobs: Vec<Entry>,
     pub totals: Totals,
     pub actions: Vec<Action>,
+    pub ranks_at_full_width: bool,
 }
 
 impl Pool {

@@ -44,6 +44,7 @@ impl Rule {
     }
 
     fn merit(&self, pool: &Pool, entry: &Entry) -> f64 {
+        let entry = &Entry { width: if pool.ranks_at_full_width { 0 } else { entry.width }, ..*entry };
         let (value, left_s) = (pool.expected_value(entry), pool.time_left(entry));
         match self {
             Rule::Fcfs => 0.0,

@@ -43,6 +43,13 @@ impl Scheduler {
         Scheduler { per_slot, ..self }
     }
 
+    /// For a caller that decides often: ranks a running job as it would if it waited, at its full width.
+    /// Otherwise two like jobs take a few free slots from each other at every decision.
+    pub fn steady(mut self) -> Scheduler {
+        self.pool.ranks_at_full_width = true;
+        self
+    }
+
     /// Keeps deciding as it does now, and learns no more.
     pub fn frozen(self) -> Scheduler {
         Scheduler { fixed: Some(self.rule()), ..self }

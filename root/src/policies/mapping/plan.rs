@@ -148,7 +148,12 @@ impl Mapper {
     ) -> Vec<Demand> {
         let names: Vec<&str> = nodes.iter().map(|node| &*node.name).collect();
         let kind = |bag: BagId| &core.jobs[&bag.0].steps[bag.1].kind;
-        let guess = |bag| kind(bag).lasts.map_or(FIRST_GUESS_S, |lasts| lasts.as_secs_f64());
+        let guess = |(job, step): BagId| {
+            core.jobs[&job].plan.steps[step]
+                .settings
+                .estimate
+                .map_or(FIRST_GUESS_S, |time| time.as_secs_f64())
+        };
         let steps: Vec<(&str, f64)> =
             window.iter().map(|&(bag, _)| (&*self.bags[&bag].key, guess(bag))).collect();
         let estimates = self.times.table.estimates_of(&steps, &names);
@@ -195,8 +200,10 @@ impl Mapper {
             let at = nodes.binary_search_by_key(&run.worker.node, |node| node.member.id());
             let (Ok(at), Some(job)) = (at, core.jobs.get(&id.job)) else { continue };
             let step = job.plan.step_of(id.task);
-            let usual =
-                job.steps[step].mean_time().or(kind.lasts).map_or(FIRST_GUESS_S, |time| time.as_secs_f64());
+            let usual = job.steps[step]
+                .mean_time()
+                .or(job.settings_of(id.task).estimate)
+                .map_or(FIRST_GUESS_S, |time| time.as_secs_f64());
             let expected_s = self.times.mean_s(id.job, step, &nodes[at].name).unwrap_or(usual);
             let age_s = (core.now - run.since).as_secs_f64();
             let left_s = if age_s < expected_s { expected_s - age_s } else { age_s * OVERRUN };

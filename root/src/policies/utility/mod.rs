@@ -45,7 +45,7 @@ impl Default for Choices {
 pub(super) fn open(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> Option<Box<dyn Policy>> {
     let (accounts, learner) = Accounts::restore(memos);
     Some(Box::new(Broker {
-        scheduler: Scheduler::new(core.settings.policies.utility.utility_policy, learner),
+        scheduler: Scheduler::new(core.settings.policies.utility.utility_policy, learner).steady(),
         accounts,
         jobs: BTreeMap::new(),
         order: Vec::new(),

@@ -63,6 +63,11 @@ pub fn capacity(core: &Core) -> Capacity {
     }
 }
 
+/// Of one task of the step, if anything is known.
+pub fn expected_time(job: &Job, step: usize) -> Option<Duration> {
+    job.steps[step].mean_time().or(job.plan.steps[step].settings.estimate).or(job.steps[step].learned)
+}
+
 fn weight(kind: &Kind) -> f64 {
     kind.needs.slot_total().max(1) as f64 / WHOLE as f64
 }
@@ -90,7 +95,7 @@ impl Shape {
         };
         for (at, step) in job.steps.iter().enumerate().filter(|(_, step)| step.unfinished > 0) {
             let ages = progress.get(&(job.record.id, at)).map_or(&[][..], Vec::as_slice);
-            let told_s = step.kind.lasts.or(step.learned).map_or(guess_s, |time| time.as_secs_f64());
+            let told_s = expected_time(job, at).map_or(guess_s, |time| time.as_secs_f64());
             let oldest_s = ages.last().map_or(0.0, Duration::as_secs_f64);
             let task_s = step.mean_time().map_or(told_s.max(oldest_s), |mean| mean.as_secs_f64());
             let done_s: f64 = ages.iter().map(|age| age.as_secs_f64().min(task_s * PROGRESS_MAX)).sum();

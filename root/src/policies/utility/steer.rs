@@ -1,5 +1,6 @@
 //! Carrying out the scheduler's decisions.
 
+use super::shape::expected_time;
 use super::{Broker, Standing};
 use crate::scheduler::Core;
 use sapwood_protocol::*;
@@ -80,7 +81,11 @@ impl Broker {
             for &(place, since, id, node) in
                 runs.iter().skip(valued.shape.tasks_in(valued.width.into()) as usize)
             {
-                stoppable.entry(node).or_default().push((place, since, id));
+                let job = &core.jobs[&id.job];
+                // Stopping a task in its second half throws away more time than it frees.
+                let is_ending = expected_time(job, job.plan.step_of(id.task))
+                    .is_some_and(|time| (time / 2..time).contains(&(core.now - since)));
+                stoppable.entry(node).or_default().extend((!is_ending).then_some((place, since, id)));
             }
         }
         stoppable
