@@ -128,7 +128,8 @@ impl Uplink {
 
     fn attach(&mut self, hub: &mut Hub, mut peer: Peer, addresses: Vec<String>) -> Result<(), NetError> {
         peer.writer.queue(&hub.machine.hello())?;
-        tracing::info!("joined {}", peer.connection.remote_address());
+        let parent = peer.connection.remote_address();
+        tracing::info!("joined {}", std::net::SocketAddr::new(parent.ip().to_canonical(), parent.port()));
         self.serial += 1;
         let serial = self.serial;
         let wrap = move |heard| UplinkEvent::Heard(serial, heard);

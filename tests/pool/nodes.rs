@@ -23,6 +23,18 @@ fn tasks_of_a_node_that_is_ended_stop_and_run_elsewhere_at_no_charge() {
 }
 
 #[test]
+fn sigterm_fails_a_task_only_if_its_node_stays() {
+    let pool = Pool::start(&[]);
+    let mut node = pool.node("a", &["--slots", "1"]);
+    pool.run(&shell_args("submit --wait", "kill $$")).exits(1).says("signal 15");
+    // As under `scancel`, which signals every process.
+    let job = pool.shell("", "[ $SAPWOOD_NODE = b ] || kill $PPID $$");
+    assert_eq!(node.exit_code(), Some(0));
+    let _other = pool.node("b", &["--slots", "1"]);
+    pool.succeeds(&job);
+}
+
+#[test]
 fn a_draining_node_finishes_what_runs_and_takes_nothing_new() {
     let pool = Pool::start(&[]);
     let mut nodes = [

@@ -13,6 +13,7 @@ use crate::wire::Heard;
 use children::Children;
 use sapwood_protocol::node::{Action, Config, Event, Machine};
 use sapwood_protocol::*;
+use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
@@ -80,6 +81,8 @@ pub struct Hub {
     mailbox: mpsc::Sender<Inner>,
     inbox: mpsc::Receiver<Inner>,
     ended: mpsc::Receiver<runner::Finished>,
+    /// Tasks that SIGTERM has ended, and until when they wait to see whether the node gets it too.
+    terminated: VecDeque<(Time, runner::Finished)>,
     paused_until: Option<Time>,
     unreadable: Vec<(Blob, String)>,
 }
@@ -109,6 +112,7 @@ impl Hub {
             mailbox,
             inbox,
             ended,
+            terminated: VecDeque::new(),
             paused_until: None,
             unreadable: Vec::new(),
         })
@@ -120,7 +124,9 @@ impl Hub {
 
     /// Cancel-safe. Also returns at `also`, so that the owner needs no timer of its own.
     pub async fn next(&mut self, also: Option<Time>) -> HubEvent {
-        let deadline = [self.machine.next_deadline(), self.paused_until, also].into_iter().flatten().min();
+        let terminated = self.terminated.front().map(|(until, _)| *until);
+        let deadline =
+            [self.machine.next_deadline(), self.paused_until, terminated, also].into_iter().flatten().min();
         HubEvent(tokio::select! {
             biased;
             Some(finished) = self.ended.recv() => Inner::Ended(Box::new(finished)),
@@ -154,6 +160,7 @@ impl Hub {
     /// Lets the machine decide, and carries its decisions out. Messages to children wait for [`Hub::flush`].
     pub fn settle(&mut self, upstream: &mut impl Upstream) {
         self.resume_if_due();
+        self.judge_terminated();
         self.unreadable.drain(..).for_each(|(blob, cause)| upstream.unreadable(blob, &cause));
         loop {
             let now = self.clock.now();

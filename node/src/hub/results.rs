@@ -6,14 +6,39 @@ use crate::store::StoreError;
 use sapwood_protocol::codec::FRAME_MAX;
 use sapwood_protocol::node::Event;
 use sapwood_protocol::*;
+use std::time::Duration;
 
 /// Small outputs travel inside the result only up to this total.
 const INLINE_TOTAL_MAX: u64 = 1 << 20;
 /// More than a file's entry takes in a message, besides its path.
 const ENTRY_BYTES: usize = 64;
+/// The exit code of a shell whose command was ended by SIGTERM.
+const TERMINATED: i32 = 128 + libc::SIGTERM;
+const SIGNAL_SPREAD: Duration = Duration::from_millis(500);
 
 impl Hub {
     pub(super) fn task_ended(&mut self, finished: Finished) {
+        if matches!(finished.outcome.end, End::Signalled(libc::SIGTERM) | End::Exited(TERMINATED)) {
+            self.terminated.push_back((self.clock.now() + SIGNAL_SPREAD, finished));
+        } else {
+            self.take_result(finished);
+        }
+    }
+
+    /// Slurm and systemd signal a node and its tasks alike, in any order. That is no failure of the tasks.
+    pub(super) fn judge_terminated(&mut self) {
+        let (now, is_leaving) = (self.clock.now(), self.machine.member().draining);
+        while let Some((_, mut finished)) =
+            self.terminated.pop_front_if(|(until, _)| is_leaving || *until <= now)
+        {
+            if is_leaving {
+                finished.outcome.end = End::Stopped;
+            }
+            self.take_result(finished);
+        }
+    }
+
+    fn take_result(&mut self, finished: Finished) {
         let Finished { id, mut outcome, staged, damaged } = finished;
         if !damaged.is_empty() {
             let lost: Vec<Blob> =
