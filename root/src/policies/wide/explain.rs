@@ -7,9 +7,12 @@ use super::queue::StepQueue;
 use crate::scheduler::{Core, Wait};
 use sapwood_protocol::*;
 use sapwood_schedulers::batch::{Reason, Share};
+use std::time::Duration;
 
 /// The most nodes that a message names.
 const NAMED_MAX: usize = 4;
+/// Every task gathers for a moment; only a longer wait is worth a note.
+const SLOW_GATHERING: Duration = Duration::from_secs(3);
 
 fn names(core: &Core, nodes: impl Iterator<Item = NodeId>) -> String {
     let mut names: Vec<String> =
@@ -114,7 +117,10 @@ impl Wide {
 
     pub(super) fn notes_on(&self, core: &Core, id: JobId) -> Vec<String> {
         let gathering = self.gangs.range((id, 0)..=(id, TaskIndex::MAX)).find_map(|(key, gang)| {
-            let nodes = names(core, gang.awaited()?.iter().copied());
+            let nodes = names(
+                core,
+                gang.awaited().filter(|_| gang.since + SLOW_GATHERING <= core.now)?.iter().copied(),
+            );
             Some(format!("task {} starts once its slots and inputs are ready on {nodes}", key.1 + 1))
         });
         let steps = core.jobs.get(&id).into_iter().flat_map(|job| &job.plan.steps);

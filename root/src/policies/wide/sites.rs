@@ -22,6 +22,7 @@ type Name = Option<String>;
 /// How many tasks, and the sum of the logarithms of their times.
 #[derive(Clone, Copy, Default)]
 struct Times(f64, f64);
+type BySite = BTreeMap<SiteId, Times>;
 
 pub struct Sites {
     ids: BTreeMap<Name, SiteId>,
@@ -29,7 +30,7 @@ pub struct Sites {
     given: BTreeMap<String, f64>,
     learned: BTreeMap<Name, f64>,
     /// For unfinished jobs, by step and width.
-    times: BTreeMap<JobId, BTreeMap<(usize, usize), BTreeMap<SiteId, Times>>>,
+    times: BTreeMap<JobId, BTreeMap<(usize, usize), BySite>>,
 }
 
 impl Sites {
@@ -106,7 +107,7 @@ impl Sites {
     }
 
     /// Times tell only how sites compare. The scale comes from those whose speed is given, or else stays as it is.
-    fn learn(&mut self, by_site: &BTreeMap<SiteId, Times>) {
+    fn learn(&mut self, by_site: &BySite) {
         let has_given = by_site.keys().any(|&site| self.given(site).is_some());
         let anchors = by_site.iter().filter(|&(&site, _)| !has_given || self.given(site).is_some());
         let works: Vec<f64> =
