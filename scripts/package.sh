@@ -2,6 +2,7 @@
 # Builds a static Linux binary and a Debian package for this machine's architecture.
 #
 # Usage: scripts/package.sh [FOLDER]     (default: target/dist)
+# PROFILE=dev packs a debug build, which is enough to test the package.
 # Needs cargo, a C compiler with static glibc (libc6-dev), python3 and dpkg-deb.
 set -euo pipefail
 umask 022
@@ -11,9 +12,10 @@ cd "$(dirname "$0")/.."
 host=$(rustc -vV | sed -n 's/^host: //p')
 [[ $host == *-linux-* ]] || { echo "this script builds for Linux only, not for $host" >&2; exit 2; }
 
-# With --target, the flag spares build scripts and macros, which cannot be static.
-RUSTFLAGS="-C target-feature=+crt-static" cargo build --release --target "$host"
-binary=${CARGO_TARGET_DIR:-target}/$host/release/sapwood
+# Only the last crate needs the flag, so the others are shared with an ordinary build.
+profile=${PROFILE:-release}
+cargo rustc --profile "$profile" --bin sapwood -- -C target-feature=+crt-static
+binary=${CARGO_TARGET_DIR:-target}/${profile/#dev/debug}/sapwood
 if readelf --program-headers "$binary" | grep INTERP >&2; then
     echo "$binary is not static" >&2
     exit 1
@@ -45,11 +47,12 @@ sed -e "s/@VERSION@/${version/-/"~"}/" -e "s/@ARCHITECTURE@/$architecture/" \
     -e "s/@SIZE@/$(du -sk --apparent-size "$stage" | cut -f1)/" packaging/deb/control >"$stage/DEBIAN/control"
 (cd "$stage" && find lib usr -type f -print0 | sort -z | xargs -0 md5sum >DEBIAN/md5sums)
 
+[[ $profile == dev ]] && compression=none || compression=xz
 plain=sapwood-$version-${host%%-*}-linux
 deb=sapwood_${version}_$architecture.deb
 install -D "$binary" "$out/$plain"
 cp "$doc/copyright" "$out/NOTICES"
-dpkg-deb --root-owner-group -Zxz --build "$stage" "$out/$deb" >/dev/null
+dpkg-deb --root-owner-group -Z"$compression" --build "$stage" "$out/$deb" >/dev/null
 cd "$out"
 sha256sum "$plain" "$deb" >SHA256SUMS
 du -h "$out/$plain" "$out/$deb"

@@ -2,7 +2,7 @@
 # Checks what scripts/package.sh has built, the crates and `cargo install --git`, outside the checkout.
 #
 # Usage: scripts/test-package.sh [deb] [crates] [install]     (default: all three)
-# `install` makes a debug build of the last commit in target/. `deb` needs man.
+# `install` makes a debug build of the last commit. `deb` needs man.
 set -euo pipefail
 
 project=$(realpath "$(dirname "$0")/..")
@@ -67,8 +67,13 @@ check_crates() {
 }
 
 check_install() {
+    local build=$project/target/install-check
+    mkdir -p "$build"
+    [[ -d $build/debug || ! -d $project/target/debug ]] || cp -a "$project/target/debug" "$build"
+    # Only dependencies are reused: cargo would take our own crates for fresh, whatever commit they are from.
+    rm -rf "$build"/debug/.fingerprint/sapwood-*
     cd "$scratch"
-    cargo install --quiet --git "file://$project" --debug --root installed --target-dir "$project/target" sapwood
+    cargo install --quiet --git "file://$project" --debug --root installed --target-dir "$build" sapwood
     main_job "$scratch/installed/bin/sapwood"
 }
 

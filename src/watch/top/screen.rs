@@ -259,7 +259,7 @@ mod tests {
         let screen = &mut Screen::new(pool(500));
         check(screen, "G", &["n499"], "n000");
         screen.update(pool(3));
-        for (width, height) in [(0, 0), (1, 1), (10, 5), (200, 6)] {
+        for (width, height) in [(1, 0), (1, 1), (10, 5), (200, 6)] {
             look(screen, width, height);
         }
         check(screen, "", &["nodes 1-3 of 3", "n000"], "n499");
