@@ -191,8 +191,10 @@ pub(crate) fn each_file(
         if let (Some(rest), Ok(home)) = (pattern.strip_prefix("~/"), std::env::var("HOME")) {
             pattern = format!("{}/{rest}", glob::escape(home.trim_end_matches('/')));
         }
-        // A name such as `a[1].txt` is a file if there is one.
-        glob = Glob::parse(&if base.join(&pattern).exists() { glob::escape(&pattern) } else { pattern })?;
+        // A name such as `a[1].txt` is a file if there is one. A file called `*` is what a failed shell glob
+        // leaves behind, and must not hide the others.
+        let is_name = !pattern.contains('*') && base.join(&pattern).exists();
+        glob = Glob::parse(&if is_name { glob::escape(&pattern) } else { pattern })?;
         for folder in runs_in.map(Path::new).into_iter().chain([catalog.cwd.as_path()]) {
             if found.is_empty() {
                 found = read::files::find(&glob, folder, text.ends_with('/'))?;

@@ -96,7 +96,8 @@ impl Catalog {
         }
         let origin = self.origin(text);
         // A name such as `a[1].txt` is a file if there is one.
-        let mut found = self.add(text, &self.cwd.join(&origin), &mut Vec::new())?;
+        let may_be_name = !is_glob || !origin.contains('*');
+        let mut found = may_be_name && self.add(text, &self.cwd.join(&origin), &mut Vec::new())?;
         if is_glob && !found {
             let glob = Glob::parse(&origin)?;
             for path in find(&glob, &self.cwd, false)? {

@@ -86,7 +86,16 @@ impl Step {
     /// The step's name and command without its items: the key for learned run times.
     pub fn signature(&self) -> String {
         let words = self.command.templates().iter().map(|word| word.render_with(|_| "{}".into()));
-        format!("{}: {}", self.name, words.collect::<Vec<_>>().join(" "))
+        let mut signature = format!("{}: {}", self.name, words.collect::<Vec<_>>().join(" "));
+        if !self.env.is_empty() {
+            // Hashed, because values may be secrets and the signature is shown.
+            let mut env: Vec<_> =
+                self.env.iter().map(|(name, value)| (name, value.render_with(|_| "{}".into()))).collect();
+            env.sort();
+            let hash = blake3::hash(&sapwood_protocol::codec::encode(&env));
+            signature += &format!(" [env {}]", &hash.to_hex()[..6]);
+        }
+        signature
     }
 
     pub fn tasks(&self) -> std::ops::Range<TaskIndex> {

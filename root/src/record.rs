@@ -96,7 +96,7 @@ pub struct TaskRecord {
     pub tries: Tries,
     /// For a wide task, its nodes with commas between.
     pub node: Option<Arc<str>>,
-    /// How many copies ran.
+    /// How many copies it had slots for.
     pub width: u32,
     pub exit_code: Option<i32>,
     pub error: Option<String>,

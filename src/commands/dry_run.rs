@@ -8,6 +8,7 @@ use sapwood_plan::{Plan, Step, describe};
 use sapwood_protocol::Slots;
 use sapwood_protocol::text::table;
 use sapwood_protocol::units::{show_seconds, show_size};
+use sapwood_root::policies::mapping;
 use sapwood_root::policies::workflow::{Model, policy_of, step_seconds, whole_needs};
 use sapwood_schedulers::dag::{Graph, Policy, Schedule, forecast};
 use serde_json::json;
@@ -84,6 +85,7 @@ impl Forecast {
 
 /// `pool` is what would run it, where that is known.
 pub fn show(plan: &Plan, pool: &dyn Fn() -> Option<Slots>, json: bool) -> Result<Exit> {
+    plan.settings.map.as_deref().map(mapping::rule_of).transpose().map_err(anyhow::Error::msg)?;
     let policy = policy_of(plan).map_err(anyhow::Error::msg)?;
     let forecast = plan.is_workflow().then(|| Forecast::new(plan, policy, pool()));
     let forecast =

@@ -76,13 +76,11 @@ fn processors(settings: &StepSettings, copies: u32) -> u32 {
 fn record(settings: &StepSettings, submit: f64, result: &TaskRecord, sites: &mut Sites) -> SwfRecord {
     let wide = settings.wide.as_ref();
     let asked = wide.map_or(1, |wide| wide.width);
-    // A leader runs alone, and is charged with the slots that it asked for.
-    let copies = if wide.is_some_and(|wide| wide.leader_only) { asked } else { result.width };
     SwfRecord {
         submit,
         wait: result.started.map(|started| started - submit),
         runtime: result.started.zip(result.finished).map(|(started, finished)| finished - started),
-        processors: result.started.map(|_| processors(settings, copies)),
+        processors: result.started.map(|_| processors(settings, result.width)),
         requested_processors: processors(settings, asked),
         requested_time: settings.estimate.or(settings.timeout).map(|time| time.as_secs_f64()),
         status: if result.state == State::Done { SwfStatus::Completed } else { SwfStatus::Failed },

@@ -14,6 +14,7 @@ pub mod run;
 pub mod submit;
 pub mod tasks;
 pub mod tree;
+mod unsent;
 pub mod workflow;
 
 use anyhow::{Context, Result};
@@ -23,12 +24,11 @@ use std::time::Duration;
 
 /// Plans a job in the working folder, and passes on what looks doubtful in its items.
 fn prepare(options: &JobOptions) -> Result<Prepared> {
-    let prepared = sapwood_plan::prepare(options, &std::env::current_dir().context("the working folder")?)?;
-    prepared
-        .plan
-        .warnings()
-        .into_iter()
-        .for_each(|warning| crate::output::note(format_args!("warning: {warning}")));
+    let folder = std::env::current_dir().context("the working folder")?;
+    let prepared = sapwood_plan::prepare(options, &folder)?;
+    for warning in prepared.plan.warnings().into_iter().chain(unsent::warning(&prepared.plan, &folder)) {
+        crate::output::note(format_args!("warning: {warning}"));
+    }
     Ok(prepared)
 }
 

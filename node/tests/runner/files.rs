@@ -5,7 +5,8 @@ use sapwood_protocol::{Content, Declared, End, FileEntry, TaskSpec};
 use std::fs;
 
 fn leaving(outputs: &[&str], script: &str) -> TaskSpec {
-    let declare = |text: &&str| if text.contains('*') { Declared::Glob } else { Declared::Path }(text.to_string());
+    let declare =
+        |text: &&str| if text.contains('*') { Declared::Glob } else { Declared::Path }(text.to_string());
     TaskSpec { outputs: outputs.iter().map(declare).collect(), ..shell(script) }
 }
 
@@ -36,7 +37,10 @@ async fn declared_files_folders_and_globs_come_back_and_nothing_else() {
                   echo 4 >'g[1]/x.txt/in'; echo 5 >p/q/r.log; touch junk 'g[1]/b.csv' a.txt";
     let outcome = rig.run(leaving(&["deep/er/f", "d", "d/f", r"g\[1\]/*.txt", "**/*.log"], script)).await;
     assert_eq!(outcome.end, End::Exited(0));
-    assert_eq!(rig.outputs(&outcome), ["d/e/", "d/f=2", "deep/er/f=1", "g[1]/a.txt=3", "g[1]/x.txt/in=4", "p/q/r.log=5"]);
+    assert_eq!(
+        rig.outputs(&outcome),
+        ["d/e/", "d/f=2", "deep/er/f=1", "g[1]/a.txt=3", "g[1]/x.txt/in=4", "p/q/r.log=5"]
+    );
 }
 
 #[tokio::test]
@@ -57,9 +61,17 @@ async fn links_are_followed_only_inside_the_folder() {
     fs::create_dir(&outside).unwrap();
     fs::write(outside.join("secret"), "s".repeat(5000)).unwrap();
     let out = outside.display();
-    let outcome = rig.run(shell("mkdir d; seq 1000 >d/a; ln -s d/a z; ln -s d e; ln -s .. d/up; ln -s /etc no; mkfifo p")).await;
-    assert_eq!(outcome.outputs.iter().map(|file| file.path.as_str()).collect::<Vec<_>>(), ["d/a", "e/a", "z"]);
-    assert!(outcome.succeeded() && outcome.blobs().all(|blob| blob.size == 3893 && rig.store.verify(blob).is_ok()));
+    let outcome = rig
+        .run(shell("mkdir d; seq 1000 >d/a; ln -s d/a z; ln -s d e; ln -s .. d/up; ln -s /etc no; mkfifo p"))
+        .await;
+    assert_eq!(
+        outcome.outputs.iter().map(|file| file.path.as_str()).collect::<Vec<_>>(),
+        ["d/a", "e/a", "z"]
+    );
+    assert!(
+        outcome.succeeded()
+            && outcome.blobs().all(|blob| blob.size == 3893 && rig.store.verify(blob).is_ok())
+    );
     assert!(rig.text(&outcome.stderr).contains("\"no\" is reached by a link that leaves"));
     for (output, script) in [
         ("f", format!("ln -s {out}/secret f")),
@@ -80,7 +92,10 @@ async fn links_are_followed_only_inside_the_folder() {
 async fn paths_that_leave_the_folder_are_refused() {
     let mut rig = Rig::new();
     for path in ["../x", "/tmp/x", "a/../../x", ""] {
-        assert_failed(&rig.run(TaskSpec { inputs: vec![rig.input(path, "x")], ..shell("true") }).await, "not a path");
+        assert_failed(
+            &rig.run(TaskSpec { inputs: vec![rig.input(path, "x")], ..shell("true") }).await,
+            "not a path",
+        );
         assert_failed(&rig.run(leaving(&[path], "true")).await, "not a path");
     }
     let clash = vec![rig.input("a", "x"), rig.input("a/b", "x")];
@@ -96,7 +111,11 @@ async fn writes_to_a_large_input_reach_no_other_task() {
     let hidden = format!("touch -r big time; {overwrite}; sleep 0.05; touch -r time big");
     for write in [overwrite, &hidden, "echo y >>big", "chmod 0 big", "rm big", "mv big other"] {
         rig.run(with_big(write)).await;
-        assert_eq!(rig.output(with_big("tr -d x <big; echo $(wc -c <big)")).await, "300000\n", "after {write}");
+        assert_eq!(
+            rig.output(with_big("tr -d x <big; echo $(wc -c <big)")).await,
+            "300000\n",
+            "after {write}"
+        );
     }
     rig.store.verify(big.content.as_ref().and_then(Content::blob).unwrap()).unwrap();
 }
@@ -114,7 +133,11 @@ async fn a_damaged_input_is_reported_and_a_changed_original_is_named() {
 
     let original = rig.dir.path().join("original.txt");
     fs::write(&original, &lent).unwrap();
-    rig.store.lend(blob(lent.as_bytes()), original.clone(), fs::metadata(&original).unwrap().modified().unwrap());
+    rig.store.lend(
+        blob(lent.as_bytes()),
+        original.clone(),
+        fs::metadata(&original).unwrap().modified().unwrap(),
+    );
     let spec = TaskSpec { inputs: vec![rig.input("in", &lent)], ..shell("echo more >>in") };
     rig.output(spec.clone()).await;
     assert_eq!(fs::read_to_string(&original).unwrap(), lent);

@@ -41,7 +41,8 @@ async fn a_killed_node_leaves_no_process_and_its_next_start_clears_up() {
         return;
     }
     let home = TempDir::new().unwrap();
-    let mut node = again(&[], "true", home.path()).env("TMPDIR", home.path()).stdout(Stdio::null()).spawn().unwrap();
+    let mut node =
+        again(&[], "true", home.path()).env("TMPDIR", home.path()).stdout(Stdio::null()).spawn().unwrap();
     let pids = || fs::read_to_string(home.path().join("pids")).unwrap_or_default();
     eventually(|| pids().lines().count() == 3).await;
     assert!(pids().lines().all(is_running));
@@ -57,11 +58,18 @@ async fn a_killed_node_leaves_no_process_and_its_next_start_clears_up() {
 #[tokio::test]
 async fn few_descriptors_fail_no_task_and_the_ticket_stays_secret() {
     if inner_home().is_none() {
-        return assert_passes(again(&[], "ulimit -n 200 && export SAPWOOD_TICKET=secret", Path::new("unused")));
+        return assert_passes(again(
+            &[],
+            "ulimit -n 200 && export SAPWOOD_TICKET=secret",
+            Path::new("unused"),
+        ));
     }
     let mut rig = Rig::new();
     let _taken_by_sockets: Vec<_> = (0..120).map(|_| fs::File::open("/dev/null").unwrap()).collect();
-    let task = TaskSpec { inputs: vec![rig.input("in", &"x".repeat(2000))], ..shell("cp in out; echo \"[$SAPWOOD_TICKET]\"") };
+    let task = TaskSpec {
+        inputs: vec![rig.input("in", &"x".repeat(2000))],
+        ..shell("cp in out; echo \"[$SAPWOOD_TICKET]\"")
+    };
     for outcome in rig.run_all(vec![task; 400]).await {
         assert_eq!((&outcome.end, outcome.outputs.len()), (&End::Exited(0), 1));
         assert_eq!(rig.text(&outcome.stdout), "[]\n");
@@ -73,7 +81,12 @@ async fn a_full_disk_is_the_nodes_fault() {
     let Some(home) = inner_home() else {
         let (home, mount) = (TempDir::new().unwrap(), format!("mount -t tmpfs -o size=2m none \"${HOME}\""));
         let mut trial = Command::new("unshare");
-        if !trial.args(["-rm", "sh", "-c", &mount]).env(HOME, home.path()).output().is_ok_and(|o| o.status.success()) {
+        if !trial
+            .args(["-rm", "sh", "-c", &mount])
+            .env(HOME, home.path())
+            .output()
+            .is_ok_and(|o| o.status.success())
+        {
             return println!("skipped: cannot mount a small disk here");
         }
         return assert_passes(again(&["unshare", "-rm"], &mount, home.path()));
@@ -88,7 +101,12 @@ async fn a_full_disk_is_the_nodes_fault() {
         TaskSpec { inputs: vec![rig.input("in", &"x".repeat(1_200_000))], ..shell("true") },
     ] {
         let outcome = rig.run(spec.clone()).await;
-        assert!(matches!(&outcome.end, End::NodeFault(why) if why.contains("is full")), "{:?}: {:?}", spec.argv, outcome.end);
+        assert!(
+            matches!(&outcome.end, End::NodeFault(why) if why.contains("is full")),
+            "{:?}: {:?}",
+            spec.argv,
+            outcome.end
+        );
         assert_eq!(outcome.outputs, []);
         assert_eq!(rig.run(shell("echo 1 >out; exit 2")).await.end, End::Exited(2), "there is room again");
     }

@@ -21,7 +21,12 @@ async fn ask(rig: &mut Rig, server: &TaskSpec, lines: &[&str]) -> Vec<Outcome> {
 async fn answers_match_their_lines_whatever_their_length() {
     let mut rig = Rig::new();
     rig.copies = 3;
-    let text = |n: usize| format!("{n}{}", "x".repeat([0, 2000, 400_000][usize::from(n % 50 == 7) + usize::from(n % 1000 == 7)]));
+    let text = |n: usize| {
+        format!(
+            "{n}{}",
+            "x".repeat([0, 2000, 400_000][usize::from(n % 50 == 7) + usize::from(n % 1000 == 7)])
+        )
+    };
     let outcomes = rig.run_all((0..3000).map(|n| line(&command(&["cat"]), &text(n)))).await;
     for (n, outcome) in outcomes.iter().enumerate() {
         assert!(outcome.succeeded() && rig.text(&outcome.stdout) == text(n) + "\n", "line {n}");
@@ -44,7 +49,9 @@ async fn no_more_processes_run_than_were_allowed_and_they_end_with_the_job() {
 #[tokio::test]
 async fn a_crash_or_a_silence_fails_only_its_own_line() {
     let mut rig = Rig::new();
-    let bad = |n| [(40, "crash"), (70, "hang"), (90, "quit")].into_iter().find(|(at, _)| *at == n).map(|(_, text)| text);
+    let bad = |n| {
+        [(40, "crash"), (70, "hang"), (90, "quit")].into_iter().find(|(at, _)| *at == n).map(|(_, text)| text)
+    };
     let task = |n: usize| TaskSpec {
         timeout: (n == 70).then_some(Duration::from_millis(100)),
         ..line(&server(), bad(n).unwrap_or(&n.to_string()))
@@ -94,8 +101,12 @@ async fn stopping_a_line_spares_the_others() {
 #[tokio::test]
 async fn a_process_has_its_inputs_and_each_line_its_declared_outputs() {
     let mut rig = Rig::new();
-    let writer = TaskSpec { inputs: vec![rig.input("model", "m")], ..shell("while read x; do cp model out/$x; echo; done") };
-    let task = |name| TaskSpec { outputs: vec![Declared::Path(format!("out/{name}"))], ..line(&writer, name) };
+    let writer = TaskSpec {
+        inputs: vec![rig.input("model", "m")],
+        ..shell("while read x; do cp model out/$x; echo; done")
+    };
+    let task =
+        |name| TaskSpec { outputs: vec![Declared::Path(format!("out/{name}"))], ..line(&writer, name) };
     let outcomes = rig.run_all(["a", "b"].map(task)).await;
     assert_eq!([rig.outputs(&outcomes[0]), rig.outputs(&outcomes[1])], [["out/a=m"], ["out/b=m"]]);
 }

@@ -11,7 +11,9 @@ async fn ends_and_both_streams_come_back() {
     let outcome = rig.run(shell("cat; echo out; echo err >&2; exit 3")).await;
     assert_eq!((outcome.end, outcome.stdout), (End::Exited(3), Content::Inline(b"out\n".to_vec())));
     assert_eq!(rig.text(&outcome.stderr), "err\n");
-    assert!(outcome.peak_memory > 100_000 && outcome.cpu > Duration::ZERO && outcome.elapsed > Duration::ZERO);
+    assert!(
+        outcome.peak_memory > 100_000 && outcome.cpu > Duration::ZERO && outcome.elapsed > Duration::ZERO
+    );
     assert_eq!(rig.run(shell("kill -PIPE $$")).await.end, End::Signalled(libc::SIGPIPE));
 }
 
@@ -20,7 +22,10 @@ async fn long_logs_are_whole_and_can_be_seen_while_they_grow() {
     let mut rig = Rig::new();
     let expected: String = (1..=200_000).map(|number| format!("{number}\n")).collect();
     let id = rig.start(shell("seq 200000; seq 400 >&2; exec sleep 90"));
-    eventually(|| rig.runner.peek(id, false, 500_000).unwrap() == expected.as_bytes()[expected.len() - 500_000..]).await;
+    eventually(|| {
+        rig.runner.peek(id, false, 500_000).unwrap() == expected.as_bytes()[expected.len() - 500_000..]
+    })
+    .await;
     eventually(|| rig.runner.peek(id, true, 4).unwrap() == b"400\n").await;
     rig.runner.stop(id);
     let outcome = rig.next().await.outcome;
@@ -34,7 +39,9 @@ async fn the_environment_describes_the_task() {
     let mut rig = Rig::new();
     let script = "echo $SAPWOOD_JOB $SAPWOOD_TASK $SAPWOOD_ATTEMPT $SAPWOOD_NODE $SAPWOOD_CPUS $HOME \
                   $SAPWOOD_RANK/$SAPWOOD_WIDTH $(cat $SAPWOOD_HOSTFILE) $(ls -A)";
-    let env = [("HOME", "first"), ("HOME", "a=b"), ("SAPWOOD_JOB", "9")].map(|(k, v)| (k.into(), v.into())).to_vec();
+    let env = [("HOME", "first"), ("HOME", "a=b"), ("SAPWOOD_JOB", "9")]
+        .map(|(k, v)| (k.into(), v.into()))
+        .to_vec();
     rig.start_with(TaskSpec { env, ..shell(script) }, |launch| {
         (launch.attempt, launch.needs) = (2, "cpu=4".parse().unwrap());
         launch.rank = Some(Rank { rank: 1, hosts: vec!["elm".into(), "oak".into()] });
@@ -47,7 +54,10 @@ async fn the_environment_describes_the_task() {
 async fn gpus_are_shared_by_fractions_and_hidden_from_other_tasks() {
     let mut rig = Rig::with(None, &["2", "5"]);
     let show = "echo \"[${CUDA_VISIBLE_DEVICES-unset}]\"; exec sleep 90";
-    for round in [&[("gpu=0.5", "[2]"), ("gpu=1", "[5]"), ("gpu=0.5", "[2]"), ("cpu=1", "[]")][..], &[("gpu=2", "[2,5]")]] {
+    for round in [
+        &[("gpu=0.5", "[2]"), ("gpu=1", "[5]"), ("gpu=0.5", "[2]"), ("cpu=1", "[]")][..],
+        &[("gpu=2", "[2,5]")],
+    ] {
         let mut ids = Vec::new();
         for (needs, visible) in round {
             let id = rig.start_with(shell(show), |launch| launch.needs = needs.parse().unwrap());
@@ -65,7 +75,11 @@ async fn gpus_are_shared_by_fractions_and_hidden_from_other_tasks() {
 async fn programs_are_found_as_a_shell_finds_them() {
     let mut rig = Rig::new();
     assert_eq!(rig.output(rig.script("echo no first line")).await, "no first line\n");
-    let own_path = TaskSpec { argv: vec!["go".into()], env: vec![("PATH".into(), "/none:.".into())], ..rig.script("echo hi") };
+    let own_path = TaskSpec {
+        argv: vec!["go".into()],
+        env: vec![("PATH".into(), "/none:.".into())],
+        ..rig.script("echo hi")
+    };
     assert_eq!(rig.output(own_path).await, "hi\n");
     for (spec, words) in [
         (command(&["no-such-program"]), "`no-such-program` was not found"),
@@ -111,7 +125,8 @@ async fn a_stopped_task_may_tidy_up_and_one_not_yet_started_never_starts() {
 #[tokio::test]
 async fn stopping_reaches_a_process_that_left_the_group() {
     let mut rig = Rig::new();
-    let id = rig.start(shell("setsid sh -c 'echo $$; exec >/dev/null 2>&1; while sleep 0.1; do :; done' & wait"));
+    let id =
+        rig.start(shell("setsid sh -c 'echo $$; exec >/dev/null 2>&1; while sleep 0.1; do :; done' & wait"));
     let pid = rig.lines_from(id, false, 1).await;
     rig.runner.stop(id);
     rig.next().await;
@@ -149,7 +164,10 @@ async fn rehearsals_leave_unique_bytes_and_take_their_time() {
     for size in [100, 100_000] {
         let (a, b) = (rig.run(rehearsal(size)).await, rig.run(rehearsal(size)).await);
         assert_ne!(a.outputs, b.outputs);
-        assert_eq!((a.outputs[0].path.as_str(), a.outputs[0].content.as_ref().unwrap().size()), ("out", size));
+        assert_eq!(
+            (a.outputs[0].path.as_str(), a.outputs[0].content.as_ref().unwrap().size()),
+            ("out", size)
+        );
         assert!(a.blobs().all(|blob| rig.store.verify(blob).is_ok()));
         total += a.elapsed + b.elapsed;
     }

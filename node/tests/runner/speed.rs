@@ -42,7 +42,8 @@ async fn short_tasks() {
     let mut rig = Rig::new();
     let (mut walls, mut cpus) = (Vec::new(), Vec::new());
     for _ in 0..5 {
-        let xargs = || Command::new("sh").args(["-c", "seq 2000 | xargs -n1 -P2 /bin/true"]).status().unwrap();
+        let xargs =
+            || Command::new("sh").args(["-c", "seq 2000 | xargs -n1 -P2 /bin/true"]).status().unwrap();
         let theirs = timed(async { assert!(xargs().success()) }).await;
         let ours = timed(stream(&mut rig, command(&["/bin/true"]), 2000, 2)).await;
         walls.push(ours.0 / theirs.0);
@@ -67,9 +68,13 @@ async fn large_files() {
     let mut rig = Rig::new();
     let (wall, cpu) = timed(stream(&mut rig, shell("head -c 2000000000 /dev/zero"), 1, 1)).await;
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    println!("2 GB of stdout: {wall:.2} s, CPU {cpu:.2} s, {}", status.lines().find(|l| l.starts_with("VmHWM")).unwrap_or(""));
+    println!(
+        "2 GB of stdout: {wall:.2} s, CPU {cpu:.2} s, {}",
+        status.lines().find(|l| l.starts_with("VmHWM")).unwrap_or("")
+    );
 
-    let shared = TaskSpec { inputs: vec![rig.input("model", &"m".repeat(100_000_000))], ..command(&["/bin/true"]) };
+    let shared =
+        TaskSpec { inputs: vec![rig.input("model", &"m".repeat(100_000_000))], ..command(&["/bin/true"]) };
     let (wall, cpu) = timed(stream(&mut rig, shared, 200, 2)).await;
     println!("200 tasks that share 100 MB: {wall:.2} s, CPU {cpu:.2} s");
 

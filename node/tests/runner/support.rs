@@ -49,10 +49,21 @@ impl Rig {
         self.start_with(spec, |_| {})
     }
 
-    pub fn start_with(&mut self, spec: impl Into<Arc<TaskSpec>>, adjust: impl FnOnce(&mut Launch)) -> AttemptId {
+    pub fn start_with(
+        &mut self,
+        spec: impl Into<Arc<TaskSpec>>,
+        adjust: impl FnOnce(&mut Launch),
+    ) -> AttemptId {
         let id = AttemptId { job: 7, task: self.tasks, epoch: 1, serial: self.tasks.into() };
         self.tasks += 1;
-        let mut launch = Launch { id, attempt: 1, spec: spec.into(), needs: Slots::cpus(1), rank: None, copies: self.copies };
+        let mut launch = Launch {
+            id,
+            attempt: 1,
+            spec: spec.into(),
+            needs: Slots::cpus(1),
+            rank: None,
+            copies: self.copies,
+        };
         adjust(&mut launch);
         self.runner.run(launch);
         id
@@ -91,7 +102,9 @@ impl Rig {
     pub fn text(&self, content: &Content) -> String {
         let bytes = match content {
             Content::Inline(bytes) => bytes.clone(),
-            Content::Blob(blob) => self.store.verify(*blob).and_then(|()| self.store.read(*blob, 0, usize::MAX)).unwrap(),
+            Content::Blob(blob) => {
+                self.store.verify(*blob).and_then(|()| self.store.read(*blob, 0, usize::MAX)).unwrap()
+            }
         };
         String::from_utf8(bytes).unwrap()
     }
@@ -116,7 +129,10 @@ impl Rig {
     }
 
     pub fn script(&self, text: &str) -> TaskSpec {
-        TaskSpec { inputs: vec![FileEntry { executable: true, ..self.input("go", text) }], ..command(&["./go"]) }
+        TaskSpec {
+            inputs: vec![FileEntry { executable: true, ..self.input("go", text) }],
+            ..command(&["./go"])
+        }
     }
 
     /// Waits until a running task has printed this many lines.

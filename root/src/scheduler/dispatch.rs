@@ -51,11 +51,10 @@ impl Core {
             job.ready_by_kind.clear();
             for (at, step) in job.steps.iter_mut().enumerate() {
                 step.kind_id = None;
-                if step.unfinished > 0 {
-                    users.entry(step.kind.clone()).or_default().push((id, at));
-                }
+                users.entry(step.kind.clone()).or_default().push((id, at));
             }
         }
+        users.retain(|_, steps| steps.iter().any(|&(id, at)| self.jobs[&id].steps[at].unfinished > 0));
         self.has_too_many_kinds = users.len() > KINDS_MAX;
         if self.has_too_many_kinds {
             // Kinds then take turns: only those with tasks at hand are in play, and each tick looks again.

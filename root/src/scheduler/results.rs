@@ -25,7 +25,7 @@ impl Core {
         }
         self.notices.push(Notice::Finished(finished.clone()));
         if job.settings_of(id.task).wide.is_none() || job.phase(id.task) != Phase::Out {
-            return self.conclude(&[finished]);
+            return self.conclude(&[finished], 1);
         }
         let attempt = attempt.clone();
         self.vacate(&attempt);
@@ -33,7 +33,8 @@ impl Core {
     }
 
     /// Ends one attempt of a task with its result: for a wide task, the results of all its copies in order of rank.
-    pub fn conclude(&mut self, copies: &[Arc<Finished>]) {
+    /// `width` is more than their number where only the leader ran.
+    pub fn conclude(&mut self, copies: &[Arc<Finished>], width: u32) {
         let Some(id) = copies.first().map(|first| first.id) else { return };
         let mut since = self.now;
         for copy in copies {
@@ -45,6 +46,7 @@ impl Core {
             return;
         }
         let (mut record, end) = self.merge(copies, since);
+        record.width = width;
         let Some(job) = self.jobs.get_mut(&id.job) else { return };
         let end = match job.plan.check_outputs(id.task, &record.outputs) {
             Err(error) if end == End::Exited(0) => End::Failed(error),
@@ -89,7 +91,6 @@ impl Core {
         let record = TaskRecord {
             task: copies[0].id.task,
             node: if names.len() == 1 { names.pop() } else { Some(names.join(",").into()) },
-            width: copies.len() as u32,
             exit_code: Some(0),
             started: Some(self.unix_time(since)),
             // An attempt that began before this root did has its start clipped, so its end is not reckoned from it.

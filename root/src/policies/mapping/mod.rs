@@ -44,7 +44,7 @@ struct Mapper {
     review: Time,
 }
 
-fn rule_of(name: &str) -> Result<Rule, String> {
+pub fn rule_of(name: &str) -> Result<Rule, String> {
     Rule::from_str(name.trim(), true).map_err(|_| {
         let names: Vec<String> = Rule::value_variants().iter().map(Rule::to_string).collect();
         format!("--map `{}` is not a policy; choose from {}", text::printable(name), names.join(", "))

@@ -1,6 +1,6 @@
 //! The copies of one wide task, from asking for their slots until the last has ended.
 
-use super::holds::{Claim, from_unix};
+use super::holds::{Claim, from_unix, width_of};
 use super::{TaskKey, is_awaited};
 use crate::scheduler::{Core, Phase};
 use sapwood_protocol::*;
@@ -238,7 +238,8 @@ impl Gang {
         let result = |copy| core.attempts.get(copy).and_then(|attempt| attempt.result.clone());
         let results: Vec<_> = self.saved.copies.iter().map(result).collect();
         if results.iter().all(Option::is_some) {
-            core.conclude(&results.into_iter().flatten().collect::<Vec<_>>());
+            let width = width_of(&self.saved.claim.seats);
+            core.conclude(&results.into_iter().flatten().collect::<Vec<_>>(), width);
             return true;
         }
         if results.iter().flatten().any(|finished| !finished.outcome.succeeded()) {
