@@ -73,7 +73,7 @@ struct Queue<P> {
     began: f64,
     /// Under a switched parent, when the link itself is free again.
     link_free: f64,
-    last_delivery: f64,
+    last_delayed: f64,
 }
 
 /// A port or one direction of an uplink.
@@ -103,6 +103,7 @@ impl Server {
 
 enum Event<P> {
     Served { server: usize, version: u64 },
+    Reaches { lane: usize, bytes: usize, packet: P },
     Arrives { lane: usize, packet: P },
 }
 
@@ -117,7 +118,7 @@ pub struct Wire<P> {
 impl<P> Wire<P> {
     pub fn new(nodes: &[Node]) -> Wire<P> {
         let queue =
-            |_| Queue { packets: VecDeque::new(), bytes: 0, began: 0.0, link_free: 0.0, last_delivery: 0.0 };
+            |_| Queue { packets: VecDeque::new(), bytes: 0, began: 0.0, link_free: 0.0, last_delayed: 0.0 };
         Wire {
             nodes: nodes.to_vec(),
             queues: (0..2 * nodes.len()).map(queue).collect(),
@@ -142,9 +143,24 @@ impl<P> Wire<P> {
     /// Puts a packet on the link above `node`. Take what is due with [`Self::pop`] first.
     pub fn send(&mut self, now: f64, node: usize, direction: Direction, bytes: usize, packet: P) {
         let lane = 2 * node + direction as usize;
+        self.queues[lane].bytes += bytes;
+        // The port is at the parent's end, so the delay comes before it on the way up.
+        match direction {
+            Direction::Up => self.delay(now, lane, Event::Reaches { lane, bytes, packet }),
+            Direction::Down => self.enqueue(now, lane, bytes, packet),
+        }
+    }
+
+    fn delay(&mut self, from: f64, lane: usize, event: Event<P>) {
+        // A delay that shrinks must not reorder packets.
+        let last = &mut self.queues[lane].last_delayed;
+        *last = last.max(from + self.nodes[lane / 2].delay.as_secs_f64());
+        self.agenda.push(*last, event);
+    }
+
+    fn enqueue(&mut self, now: f64, lane: usize, bytes: usize, packet: P) {
         let queue = &mut self.queues[lane];
         queue.packets.push_back((bytes, packet));
-        queue.bytes += bytes;
         if queue.packets.len() == 1 {
             self.begin(now, lane);
         }
@@ -166,6 +182,7 @@ impl<P> Wire<P> {
                 (at, Event::Served { server, version }) if version == self.servers[server].version => {
                     self.finish(at, server);
                 }
+                (at, Event::Reaches { lane, bytes, packet }) => self.enqueue(at, lane, bytes, packet),
                 _ => {}
             }
         }
@@ -211,9 +228,12 @@ impl<P> Wire<P> {
             queue.bytes -= bytes;
             let own_time = if switched { bytes as f64 / node.bytes_per_s } else { 0.0 };
             queue.link_free = now.max(queue.link_free.max(queue.began) + own_time);
-            // A delay that shrinks must not reorder packets.
-            queue.last_delivery = queue.last_delivery.max(queue.link_free + node.delay.as_secs_f64());
-            self.agenda.push(queue.last_delivery, Event::Arrives { lane, packet });
+            let (through, arrives) = (queue.link_free, Event::Arrives { lane, packet });
+            if lane % 2 == Direction::Down as usize {
+                self.delay(through, lane, arrives)
+            } else {
+                self.agenda.push(through, arrives)
+            }
         }
         self.plan(number);
         self.begin(now, lane);

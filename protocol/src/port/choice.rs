@@ -6,7 +6,7 @@ use crate::{LinkId, Order, Ports, Time};
 /// Lanes are opened until their rates add up to this many times the best total seen. More than 1 keeps slow
 /// links busy beside fast ones, and finds a higher total; much more would only make every transfer late.
 const OVERBOOKING: f64 = 2.0;
-const LANES_OPEN_MAX: usize = 64;
+const LANES_OPEN_MAX: usize = 256;
 
 /// Results go before inputs, or a child would fill up with them.
 pub(super) fn lanes_of(link: LinkId) -> [Lane; 2] {
@@ -29,7 +29,7 @@ impl Port {
             }
             self.fill(time);
         }
-        for at in 0..self.spare.len() {
+        for at in 0..if self.spare == self.chosen { 0 } else { self.spare.len() } {
             let lane = self.spare[at];
             if self.is_mid_transfer(lane)
                 && !self.chosen.contains(&lane)
@@ -69,8 +69,11 @@ impl Port {
         let by_rank = favoured.iter().filter(has_turn).chain(&self.ranked).flat_map(|&link| lanes_of(link));
         let mut booked = [0.0; 2];
         let mut fastest = [0.0f64; 2];
+        let may_repeat = !favoured.is_empty() || self.holders().next().is_some();
         for lane in self.holders().chain(by_rank) {
-            let Some(pipe) = self.pipe(lane).filter(|pipe| pipe.wanted && !chosen.contains(&lane)) else {
+            let Some(pipe) =
+                self.pipe(lane).filter(|pipe| pipe.wanted && !(may_repeat && chosen.contains(&lane)))
+            else {
                 continue;
             };
             let side = lane.direction as usize;

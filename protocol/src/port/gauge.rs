@@ -5,6 +5,7 @@ const CLEAR_FACTOR: f64 = 1.25;
 /// This many odd batches in a row are a change. Fewer are a stall or a token bucket's burst.
 const ODD_BATCHES: usize = 3;
 const BLEND: f64 = 0.2;
+const MARGIN_MAX: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default)]
 struct Pool {
@@ -26,6 +27,8 @@ pub(super) struct Gauge {
     settled: Option<f64>,
     /// Whether a second batch has borne `settled` out.
     trusted: bool,
+    /// The mean share by which batches miss the rate.
+    spread: f64,
     alone: Pool,
     in_company: Pool,
     odd: [f64; ODD_BATCHES],
@@ -43,8 +46,14 @@ impl Gauge {
         self.trusted
     }
 
+    /// A rate that the lane is very unlikely to beat, once it has been measured alone.
+    pub fn ceiling(&self) -> Option<f64> {
+        let margin = 1.0 + (2.0 * self.spread).min(MARGIN_MAX);
+        self.settled.filter(|_| self.trusted).map(|rate| rate * margin)
+    }
+
     pub fn set(&mut self, rate: f64) {
-        *self = Gauge { settled: Some(rate), trusted: true, ..Gauge::default() };
+        *self = Gauge { settled: Some(rate), trusted: true, spread: self.spread, ..Gauge::default() };
     }
 
     /// Whether the last batch disagreed with a rate that had been borne out.
@@ -71,6 +80,9 @@ impl Gauge {
             return false;
         };
         let nearest = rate.clamp(least, most.max(least));
+        if alone {
+            self.spread += ((nearest / rate).ln().abs().min(MARGIN_MAX) - self.spread) * BLEND;
+        }
         if !(rate / CLEAR_FACTOR..=rate * CLEAR_FACTOR).contains(&nearest) {
             self.add_odd(nearest, alone);
             return false;

@@ -5,10 +5,13 @@
 //! calls [`Port::choose`] and then moves what [`Port::allowance`] grants to each chosen lane.
 
 mod choice;
+mod company;
 mod gauge;
 mod pipe;
 mod probe;
 mod sharing;
+#[cfg(test)]
+mod tests;
 
 use crate::{LinkId, Order, Time, Tuning};
 use pipe::Pipe;
@@ -218,12 +221,7 @@ impl Port {
             return;
         }
         self.sharing.advance(now, self.lanes_moving(now));
-        let is_company =
-            |&&other: &&Lane| other != lane && self.pipe(other).is_some_and(|pipe| pipe.is_in_port(now));
-        let crowd = 1 + self.flying.iter().filter(is_company).count() as u32;
-        for at in 0..if crowd > 1 { self.flying.len() } else { 0 } {
-            self.pipe_mut(self.flying[at]).into_iter().for_each(|pipe| pipe.disturb(now, crowd));
-        }
+        let crowd = self.meet(now, lane, true);
         let turns = (self.favoured_count + 1) as f64;
         let Some(link) = self.link_mut(lane.link) else { return };
         let pipe = &mut link.pipes[lane.direction as usize];
@@ -243,15 +241,15 @@ impl Port {
         let now = now.as_secs_f64();
         let moving = self.lanes_moving(now);
         self.sharing.advance(now, moving);
+        let crowd = self.meet(now, lane, false);
         let Some(pipe) = self.pipe_mut(lane) else { return };
-        let Some(bytes) = pipe.confirm(now, arrived) else { return };
-        let (rate, sure, latency) =
-            (pipe.rate(), pipe.gauge.is_trusted() && !pipe.gauge.suspects_change(), pipe.latency());
+        let Some(bytes) = pipe.confirm(now, arrived, crowd) else { return };
+        let (ceiling, latency) = (pipe.gauge.ceiling(), pipe.latency());
         if pipe.is_empty() {
             self.flying.retain(|&other| other != lane);
         }
-        if moving > 1 {
-            self.sharing.confirm(lane.direction, bytes, rate, sure, latency);
+        if moving.0 > 1 {
+            self.sharing.confirm(lane.direction, bytes, ceiling, latency);
         }
         self.count(lane, bytes, RANK_HYSTERESIS);
     }
@@ -325,10 +323,6 @@ impl Port {
 
     fn pipe_mut(&mut self, lane: Lane) -> Option<&mut Pipe> {
         Some(&mut self.link_mut(lane.link)?.pipes[lane.direction as usize])
-    }
-
-    fn lanes_moving(&self, now: f64) -> usize {
-        self.flying.iter().filter_map(|&lane| self.pipe(lane)).filter(|pipe| !pipe.is_stalled(now)).count()
     }
 
     fn wake_at(&mut self, now: Time, at: f64) {

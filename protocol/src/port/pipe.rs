@@ -33,8 +33,9 @@ const FAR_S: f64 = 0.02;
 struct Chunk {
     bytes: u64,
     sent: f64,
-    /// When it should be through the port.
+    /// When it is through the port if the lane is as fast as it is paced, and if it is as fast as measured.
     due: f64,
+    through: f64,
     /// Nothing was queued before it, so its delay is latency.
     leads: bool,
     /// The most lanes in the port with it, its own included.
@@ -77,7 +78,7 @@ impl Pipe {
         self.least_rtt + self.jitter.max(3.0 * self.return_jitter)
     }
 
-    fn is_far(&self) -> bool {
+    pub fn is_far(&self) -> bool {
         self.least_rtt > FAR_S
     }
 
@@ -135,7 +136,7 @@ impl Pipe {
         match self.flight.back() {
             Some(_) if self.is_stalled(now) => 0.0,
             Some(_) if self.is_overdue(now) && !self.is_far() => self.flight_bytes as f64 / self.rate(),
-            Some(last) => (last.due - now).max(0.0),
+            Some(last) => (if self.is_far() { last.through } else { last.due } - now).max(0.0),
             None => 0.0,
         }
     }
@@ -147,9 +148,15 @@ impl Pipe {
 
     pub fn clears_at(&self) -> Option<f64> {
         match self.is_far() {
-            true => self.flight.back().map(|last| last.due + CHUNK_S),
+            true => self.flight.back().map(|last| last.through + CHUNK_S),
             false => self.stalls_at(),
         }
+    }
+
+    /// Whether it is now known to have been in the port at `then`, whatever was expected.
+    pub fn was_in_port(&self, then: f64, now: f64) -> bool {
+        let is_held_up = |first: &Chunk| first.sent < then && then < now - self.least_rtt + CHUNK_S;
+        self.flight.front().is_some_and(is_held_up) && !self.is_stalled(now)
     }
 
     /// Another lane has entered the port.
@@ -158,7 +165,7 @@ impl Pipe {
         self.flight
             .iter_mut()
             .rev()
-            .take_while(|chunk| chunk.due > gone)
+            .take_while(|chunk| chunk.through > gone)
             .for_each(|chunk| chunk.crowd = chunk.crowd.max(crowd));
     }
 
@@ -169,14 +176,17 @@ impl Pipe {
     pub fn send(&mut self, now: f64, bytes: u64, crowd: u32) {
         let start = self.flight.back().map_or(now, |last| last.due.max(now));
         let due = start + self.expected_s(bytes);
-        self.flight.push_back(Chunk { bytes, sent: now, due, leads: self.flight.is_empty(), crowd });
+        let through =
+            self.flight.back().map_or(now, |last| last.through.max(now)) + bytes as f64 / self.rate();
+        self.flight.push_back(Chunk { bytes, sent: now, due, through, leads: self.flight.is_empty(), crowd });
         self.flight_bytes += bytes;
-        self.stint = Some((self.stint.map_or(start, |(from, _)| from), due));
+        self.stint = Some((self.stint.map_or(start, |(from, _)| from), through));
     }
 
     /// Returns the size of the oldest chunk, which is the one confirmed.
-    pub fn confirm(&mut self, now: f64, arrived: Time) -> Option<u64> {
-        let chunk = self.flight.pop_front()?;
+    pub fn confirm(&mut self, now: f64, arrived: Time, crowd: u32) -> Option<u64> {
+        let mut chunk = self.flight.pop_front()?;
+        chunk.crowd = chunk.crowd.max(crowd);
         self.flight_bytes -= chunk.bytes;
         self.confirmed_bytes += chunk.bytes;
         let round_trip = now - chunk.sent;
@@ -200,10 +210,11 @@ impl Pipe {
             }
         }
         let seconds_per_byte = self.expected_s(1);
-        let mut free = now - self.latency();
+        let (mut free, mut through) = (now - self.latency(), now - self.latency());
         for later in &mut self.flight {
             free = free.max(later.sent) + later.bytes as f64 * seconds_per_byte;
-            later.due = free;
+            through = through.max(later.sent) + later.bytes as f64 * seconds_per_byte * PACING_GAIN;
+            (later.due, later.through) = (free, through);
         }
         Some(chunk.bytes)
     }

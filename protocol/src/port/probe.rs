@@ -63,9 +63,8 @@ impl Port {
         let candidate = |lane: Lane| {
             let pipe = self.pipe(lane).filter(|pipe| pipe.wanted && !pipe.is_stalled(now))?;
             let checked = pipe.checked.unwrap_or(f64::MIN);
-            // Where links work side by side, a lane alone wastes the others, and ranks matter little.
-            let is_new =
-                !pipe.gauge.is_trusted() && pipe.probes < FIRST_PROBES && !self.sharing.is_side_by_side();
+
+            let is_new = !pipe.gauge.is_trusted() && pipe.probes < FIRST_PROBES;
             let account = usize::from(is_new);
             let is_due = (is_new || checked < now - STALE_S) && self.probe.spent_to[account] <= now;
             is_due.then_some((checked.max(pipe.probed), lane, account))

@@ -7,9 +7,9 @@ use super::Direction;
 
 const WINDOW_S: f64 = 0.1;
 const RETRY_S: (f64, f64) = (0.25, 16.0);
-/// The work that each lane beyond the first must add, to open the port and to keep it open.
-const GAIN_TO_OPEN: f64 = 0.3;
-const GAIN_TO_STAY: f64 = 0.15;
+/// The work each second that opens the port, and that keeps it open.
+const WORK_TO_OPEN: f64 = 1.2;
+const WORK_TO_STAY: f64 = 1.1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Verdict {
@@ -26,10 +26,10 @@ enum Verdict {
 struct Window {
     seconds: f64,
     lane_seconds: f64,
+    /// Only of lanes that were measured alone: the others' rates may be low because they shared one port.
     work: f64,
+    measured_lane_seconds: f64,
     bytes: [f64; 2],
-    /// Some lane's rate was in doubt, and with it the work.
-    unsure: bool,
     latency: f64,
 }
 
@@ -65,23 +65,24 @@ impl Sharing {
     }
 
     /// To be called before the number of lanes with chunks in flight changes, and before `confirm`.
-    pub fn advance(&mut self, now: f64, lanes: usize) {
+    pub fn advance(&mut self, now: f64, (lanes, measured): (usize, usize)) {
         if self.is_open() && lanes > 1 {
             self.window.seconds += now - self.counted_to;
             self.window.lane_seconds += (now - self.counted_to) * lanes as f64;
+            self.window.measured_lane_seconds += (now - self.counted_to) * measured as f64;
         }
         self.counted_to = now;
     }
 
     /// A chunk was confirmed while another lane had some in flight.
-    pub fn confirm(&mut self, direction: Direction, bytes: u64, rate: f64, sure: bool, latency: f64) {
+    pub fn confirm(&mut self, direction: Direction, bytes: u64, ceiling: Option<f64>, latency: f64) {
         if !self.is_open() {
             return;
         }
         let window = &mut self.window;
-        window.work += bytes as f64 / rate;
+        window.work += ceiling.map_or(0.0, |rate| bytes as f64 / rate);
         window.bytes[direction as usize] += bytes as f64;
-        window.unsure |= !sure;
+
         window.latency = window.latency.max(latency);
         if window.seconds >= WINDOW_S.max(4.0 * window.latency) {
             self.judge();
@@ -90,13 +91,16 @@ impl Sharing {
 
     fn judge(&mut self) {
         let window = std::mem::take(&mut self.window);
-        let lanes = window.lane_seconds / window.seconds;
         let work = window.work / window.seconds;
-        let gain = (work - 1.0) / (lanes - 1.0);
-        let needed = if window.unsure { 2.0 * GAIN_TO_OPEN } else { GAIN_TO_OPEN };
+        let measured = window.measured_lane_seconds / window.seconds;
         self.verdict = match self.verdict {
-            Verdict::OnTrial if gain > needed => Verdict::SideBySide { doubted: true },
-            Verdict::SideBySide { .. } if gain > GAIN_TO_STAY => Verdict::SideBySide { doubted: false },
+            Verdict::OnTrial if work > WORK_TO_OPEN => Verdict::SideBySide { doubted: true },
+            Verdict::SideBySide { .. } if work > WORK_TO_STAY => Verdict::SideBySide { doubted: false },
+            unchanged @ Verdict::SideBySide { .. }
+                if measured < 1.5 && window.lane_seconds > 2.0 * window.measured_lane_seconds =>
+            {
+                unchanged
+            }
             Verdict::SideBySide { doubted: false } => {
                 self.retry_s = 0.0;
                 Verdict::SideBySide { doubted: true }
@@ -107,7 +111,7 @@ impl Sharing {
                 Verdict::OnePort
             }
         };
-        let crowded = work < 0.8 * lanes;
+        let crowded = work < 0.7 * measured;
         for (total, bytes) in self.total.iter_mut().zip(window.bytes) {
             let seen = bytes / window.seconds;
             // A lower total says something about the uplink only if the lanes held each other up.
