@@ -1,14 +1,17 @@
 //! What a run of a topology did, set against the bound.
 
+mod bound;
 mod charts;
 mod page;
 
+pub use bound::{bound_json, bound_text};
+
 use crate::topology::Topology;
-use sapwood_protocol::bound::{Bound, BoundNode, bound};
 use sapwood_protocol::port::{Direction, LinkEstimate};
 use sapwood_protocol::text::{printable, table};
 use sapwood_protocol::units::{show_number, show_seconds, show_size};
 use serde_json::{Value, json};
+use std::time::Duration;
 
 /// The steady rate is taken between these shares of the tasks done.
 const STEADY: (f64, f64) = (0.4, 0.8);
@@ -148,19 +151,19 @@ impl Run {
         self.topology.after_changes(self.changes_before(self.steady().1))
     }
 
-    /// From the nodes' own measurements. A node that ran no task counts as a relay.
+    /// From the nodes' own measurements, as `sapwood tree` takes them: a node that has run nothing counts as
+    /// the mean of those that have, and an unmeasured link as no limit.
     pub fn measured_bound(&self) -> f64 {
-        let tree = self.steady_tree();
-        let nodes = tree.nodes.iter().zip(&self.nodes).map(|(node, record)| BoundNode {
-            parent: node.parent,
-            compute_rate: record
-                .compute_s
-                .filter(|_| node.alive)
-                .map_or(0.0, |s| ratio(node.slots.into(), s)),
-            bytes_per_s: record.link.and_then(|link| link.bytes_per_s).unwrap_or(0.0),
-            uplink: record.uplink,
-        });
-        bound(&nodes.collect::<Vec<_>>(), tree.input as f64, tree.output as f64).rate
+        let mut tree = self.steady_tree();
+        let times: Vec<f64> = self.nodes.iter().filter_map(|record| record.compute_s).collect();
+        let mean_s = ratio(times.iter().sum(), times.len() as f64);
+        for (node, record) in tree.nodes.iter_mut().zip(&self.nodes) {
+            let compute_s = record.compute_s.unwrap_or(mean_s).max(1e-9);
+            node.compute = node.compute.and(Duration::try_from_secs_f64(compute_s).ok());
+            node.bytes_per_s = record.link.and_then(|link| link.bytes_per_s).unwrap_or(f64::INFINITY);
+            node.uplink = record.uplink;
+        }
+        tree.bound().rate
     }
 
     /// For each change: how long until the end of the first 50 tasks that came within 10% of the new bound.
@@ -329,43 +332,4 @@ impl Run {
         }
         self.summary().iter().fold(text, |text, line| text + "\n" + &printable(line)) + "\n"
     }
-}
-
-fn later_bounds(topology: &Topology) -> impl Iterator<Item = (u64, &str, Bound)> {
-    let changes = topology.changes.iter().enumerate();
-    changes.map(|(at, change)| {
-        (change.after, change.becomes.name.as_str(), topology.after_changes(at + 1).bound())
-    })
-}
-
-pub fn bound_json(topology: &Topology) -> Value {
-    let (bound, names) = (topology.bound(), topology.names());
-    let nodes = names.iter().zip(&bound.shares).map(|(name, share)| {
-        json!({"name": name, "rate": share.rate, "limit": share.limit.to_string(), "subtree_rate": share.inflow})
-    });
-    let changes = later_bounds(topology)
-        .map(|(after, node, bound)| json!({"after": after, "node": node, "bound": bound.rate}));
-    json!({
-        "bound": bound.rate, "bottleneck": bound.bottleneck(&names),
-        "nodes": nodes.collect::<Value>(), "changes": changes.collect::<Value>(),
-    })
-}
-
-pub fn bound_text(topology: &Topology) -> String {
-    let (bound, names) = (topology.bound(), topology.names());
-    let row = |(at, depth): (usize, usize)| {
-        let (share, node) = (bound.shares[at], &topology.nodes[at]);
-        let limit = if node.alive { share.limit.to_string() } else { "not started".into() };
-        let [rate, most, inflow] = [share.rate, node.compute_rate(), share.inflow].map(show_number);
-        vec!["  ".repeat(depth.min(20)) + &node.name, rate, most, inflow, limit]
-    };
-    let rows: Vec<_> = topology.walk().into_iter().map(row).collect();
-    let verdict = |bound: &Bound| {
-        format!("{} tasks/s, limited by {}.\n", show_number(bound.rate), bound.bottleneck(&names))
-    };
-    let text =
-        table(&["node", "tasks/s", "if fed", "subtree", "limit"], &rows) + "\nAt most " + &verdict(&bound);
-    later_bounds(topology).fold(text, |text, (after, node, bound)| {
-        text + &format!("After {after} tasks, when {node} changes: ") + &verdict(&bound)
-    })
 }
