@@ -231,7 +231,8 @@ mod tests {
     fn look(screen: &mut Screen, width: u16, height: u16) -> String {
         let mut terminal = Terminal::new(TestBackend::new(width, height)).unwrap();
         terminal.draw(|frame| screen.draw(frame)).unwrap();
-        terminal.backend().to_string()
+        // The backend cannot print a screen without columns.
+        if width == 0 { String::new() } else { terminal.backend().to_string() }
     }
 
     #[track_caller]
