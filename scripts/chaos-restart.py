@@ -6,6 +6,7 @@ import json
 import os
 import statistics
 import subprocess
+import sys
 import tempfile
 import time
 from pathlib import Path
@@ -43,9 +44,20 @@ def main() -> None:
 
         root = start("--slots", "2")
         try:
-            # It answers so many lines and no more, so the job stays unfinished and must be read back.
-            answer = f'while read -r line; do [ "$line" -le {args.tasks} ] || sleep 1000; echo "$line"; done'
-            ask("submit", "--range", f"1..{args.tasks + 1}", "--persistent", "--", "sh", "-c", answer)
+            # The last task waits for its retry, so the job stays unfinished and must be read back.
+            answer = f"for line in open(0): assert int(line) <= {args.tasks}; print(flush=True)"
+            retry = ["--retries", "1", "--retry-delay", "1h"]
+            ask(
+                "submit",
+                "--range",
+                f"1..{args.tasks + 1}",
+                *retry,
+                "--persistent",
+                "--",
+                sys.executable,
+                "-c",
+                answer,
+            )
             while ask("status", "1")["done"] < args.tasks:
                 time.sleep(1)
             waits, usages = [], []
