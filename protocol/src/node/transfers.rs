@@ -34,11 +34,9 @@ impl Machine {
         let link = self.links.get(lane.link)?;
         match lane.direction {
             Direction::Down => self.next_shelf(lane.link).map(|(_, transfer)| transfer),
-            Direction::Up
-                if self.me.trouble.is_some() || self.waiting_results.1 >= self.config.results_limit =>
-            {
-                None
-            }
+            // Waiting results stop requests, not this: the root may be keeping them until it has the rest of a
+            // wide task.
+            Direction::Up if self.me.trouble.is_some() => None,
             Direction::Up => link.uploads.iter().find_map(|&(blob, asked)| {
                 let offset = asked.max(self.cache.held(blob));
                 (offset < blob.size).then(|| Transfer { blob, offset, bytes: blob.size - offset })

@@ -9,7 +9,7 @@ use sapwood_protocol::*;
 use serde_bytes::ByteBuf;
 use std::collections::VecDeque;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, Seek, Write};
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
@@ -17,24 +17,46 @@ use std::sync::Arc;
 const UPLOAD_ROUNDS: usize = 20;
 
 enum Source<'a> {
-    File(&'a LocalFile),
-    Bytes(&'a [u8]),
+    Input(&'a LocalFile),
+    /// The job's description waits in a file, so that a long list of items is in memory once.
+    Description(&'a File),
 }
 
 impl Source<'_> {
     fn read(&self, offset: u64, length: u64) -> Result<Vec<u8>, ClientError> {
+        let mut bytes = vec![0; length as usize];
         match self {
-            Source::Bytes(bytes) => Ok(bytes[offset as usize..(offset + length) as usize].to_vec()),
-            Source::File(file) => {
-                let mut bytes = vec![0; length as usize];
-                let read = File::open(&file.path).and_then(|open| open.read_exact_at(&mut bytes, offset));
-                let failed = |cause| {
-                    ClientError::Invalid(format!("cannot read the input {}: {cause}", file.path.display()))
-                };
-                read.map(|()| bytes).map_err(failed)
+            Source::Description(file) => file.read_exact_at(&mut bytes, offset).map_err(undescribed)?,
+            Source::Input(file) => {
+                File::open(&file.path).and_then(|open| open.read_exact_at(&mut bytes, offset)).map_err(
+                    |cause| {
+                        ClientError::Invalid(format!(
+                            "cannot read the input {}: {cause}",
+                            file.path.display()
+                        ))
+                    },
+                )?;
             }
         }
+        Ok(bytes)
     }
+}
+
+fn undescribed(cause: io::Error) -> ClientError {
+    ClientError::Invalid(format!(
+        "cannot keep the job's description in {}: {cause}",
+        std::env::temp_dir().display()
+    ))
+}
+
+fn describe(submission: &Submission) -> io::Result<(Blob, File)> {
+    let mut out = io::BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
+    codec::write_record(submission, &mut out).map_err(io::Error::other)?;
+    let mut file = out.into_inner()?;
+    file.rewind()?;
+    let mut hasher = blake3::Hasher::new();
+    hasher.update_reader(&file)?;
+    Ok((Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() }, file))
 }
 
 impl Client {
@@ -51,13 +73,13 @@ impl Client {
             .map(hash)
             .collect::<Result<_, _>>()
             .map_err(|error| ClientError::Invalid(error.to_string()))?;
-        let described = codec::encode(&Submission { plan, files: blobs.clone() });
-        let submission =
-            Blob { id: BlobId(*blake3::hash(&described).as_bytes()), size: described.len() as u64 };
+        let (submission, described) =
+            describe(&Submission { plan, files: blobs.clone() }).map_err(undescribed)?;
         let mut seen = FxHashSet::default();
         let inputs =
-            blobs.into_iter().zip(files.iter().map(Source::File)).filter(|(blob, _)| seen.insert(*blob));
-        let sources: Vec<(Blob, Source)> = inputs.chain([(submission, Source::Bytes(&described))]).collect();
+            blobs.into_iter().zip(files.iter().map(Source::Input)).filter(|(blob, _)| seen.insert(*blob));
+        let sources: Vec<(Blob, Source)> =
+            inputs.chain([(submission, Source::Description(&described))]).collect();
         let token = rand::random();
         for _ in 0..UPLOAD_ROUNDS {
             sources.chunks(PAGE_MAX as usize).try_for_each(|page| self.upload(page, advance))?;

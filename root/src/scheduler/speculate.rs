@@ -17,7 +17,10 @@ impl Core {
         for (&id, attempt) in &self.attempts {
             let (Some(job), Some(run)) = (self.jobs.get(&id.job), attempt.run) else { continue };
             let (settings, step) = (job.settings_of(id.task), job.step_state(id.task));
-            let may_copy = settings.speculate && settings.cwd.is_none() && settings.wide.is_none();
+            // Copies of a task that fails would keep each other from being its last.
+            let has_failed = job.tries.get(&id.task).is_some_and(|tries| tries.failures > 0);
+            let may_copy =
+                settings.speculate && settings.cwd.is_none() && settings.wide.is_none() && !has_failed;
             let usual =
                 step.mean_time().or(settings.estimate).map(|usual| usual.as_secs_f64() * STRAGGLE_FACTOR);
             let ran = self.now - run.since;

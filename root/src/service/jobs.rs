@@ -8,17 +8,40 @@ use crate::scheduler::NewJob;
 use sapwood_node::store::Store;
 use sapwood_plan::Plan;
 use sapwood_protocol::*;
+use std::io::{self, BufReader, Read};
 use std::sync::{Arc, PoisonError};
+
+struct BlobReader<'a> {
+    store: &'a Store,
+    blob: Blob,
+    hasher: blake3::Hasher,
+}
+
+impl Read for BlobReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = (self.blob.size - self.hasher.count()).min(buffer.len().min(1 << 20) as u64) as usize;
+        if length == 0 {
+            return Ok(0);
+        }
+        let bytes = self.store.read(self.blob, self.hasher.count(), length).map_err(io::Error::other)?;
+        self.hasher.update(&bytes);
+        bytes.as_slice().read(buffer)
+    }
+}
 
 fn read_submission(store: &Store, blob: Blob) -> Result<Submission, String> {
     if blob.size > codec::RECORD_MAX as u64 {
         return Err(format!("the job's description is over the limit of {} bytes", codec::RECORD_MAX));
     }
-    let bytes = store.read(blob, 0, blob.size as usize).map_err(|error| error.to_string())?;
-    if *blake3::hash(&bytes).as_bytes() != blob.id.0 {
+    // Read piece by piece, so that a long list of items is in memory once.
+    let mut source =
+        BufReader::with_capacity(1 << 16, BlobReader { store, blob, hasher: blake3::Hasher::new() });
+    let decoded = codec::read_record::<Submission>(&mut source);
+    let left_over = io::copy(&mut source, &mut io::sink()).map_err(|error| error.to_string())?;
+    if *source.get_ref().hasher.finalize().as_bytes() != blob.id.0 || decoded.is_ok() && left_over > 0 {
         return Err(format!("the job's description, file {}, is damaged", blob.id));
     }
-    let submission: Submission = codec::decode_record(&bytes).map_err(|error| error.to_string())?;
+    let submission = decoded.map_err(|error| error.to_string())?;
     submission.plan.validate()?;
     let sizes = (0..submission.plan.file_count()).map(|file| submission.plan.file_size(file));
     if !sizes.eq(submission.files.iter().map(|file| file.size)) {

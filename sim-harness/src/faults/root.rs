@@ -222,7 +222,9 @@ impl World {
                             result.task
                         ));
                     }
-                    self.disk.last_result = self.now;
+                    if result.state.is_final() {
+                        self.disk.last_result = self.now;
+                    }
                     let before = self.disk.results.insert((*job, result.task), result.clone());
                     if before.is_some_and(|before| before.state == State::Done) {
                         return Err(format!(

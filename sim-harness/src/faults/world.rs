@@ -18,7 +18,7 @@ pub const SILENCE: Duration = Duration::from_secs(4);
 /// Faults and submissions fall in this time; then everything is healed.
 pub const CHAOS: Duration = Duration::from_secs(60);
 /// The longest time without a result: several times any fault, wait and task together.
-const PATIENCE: Duration = Duration::from_secs(400);
+const PATIENCE: Duration = Duration::from_secs(900);
 const STEPS_MAX: u64 = 3_000_000;
 
 pub type Verdict<T = ()> = Result<T, String>;
@@ -39,7 +39,7 @@ pub enum Local {
 #[derive(Debug)]
 pub enum Happening {
     /// Dropped if the host has restarted since, as told by the incarnation.
-    At(usize, u32, Local),
+    At(usize, u32, Box<Local>),
     Fault,
     Boot(usize),
     Submit(usize),
@@ -97,7 +97,7 @@ impl World {
     }
 
     pub fn tell(&mut self, host: usize, after: Duration, local: Local) {
-        self.schedule(after, Happening::At(host, self.hosts[host].worker.incarnation, local));
+        self.schedule(after, Happening::At(host, self.hosts[host].worker.incarnation, Box::new(local)));
     }
 
     pub fn up_to(&mut self, most: Duration) -> Duration {
@@ -112,7 +112,8 @@ impl World {
             };
             self.now = at;
             self.tally.steps += 1;
-            if self.trace && !matches!(happening, Happening::At(.., Local::Wake)) {
+            if self.trace && !matches!(&happening, Happening::At(.., local) if matches!(**local, Local::Wake))
+            {
                 eprintln!("{:10.4} {happening:?}", at.as_secs_f64());
             }
             self.happen(happening).map_err(|rule| format!("at {:.3} s, {rule}", at.as_secs_f64()))?;
@@ -129,10 +130,10 @@ impl World {
                     return Ok(());
                 }
                 if host.frozen_until > self.now {
-                    self.tell(at, host.frozen_until - self.now, local);
+                    self.tell(at, host.frozen_until - self.now, *local);
                     return Ok(());
                 }
-                self.handle(at, local)?;
+                self.handle(at, *local)?;
                 self.settle(at)
             }
             Happening::Fault => self.fault(),
