@@ -2,8 +2,9 @@
 
 /// Two rates further apart than this factor are a change or a fluke, not noise.
 const CLEAR_FACTOR: f64 = 1.25;
-/// This many odd batches in a row are a change. Fewer are a stall or a token bucket's burst.
-const ODD_BATCHES: usize = 3;
+/// This many slow or fast batches in a row are a change. Fewer are a stall, or a token bucket's burst.
+const SLOW_BATCHES: usize = 5;
+const FAST_BATCHES: usize = 3;
 const BLEND: f64 = 0.2;
 const MARGIN_MAX: f64 = 0.5;
 
@@ -31,7 +32,8 @@ pub(super) struct Gauge {
     spread: f64,
     alone: Pool,
     in_company: Pool,
-    odd: [f64; ODD_BATCHES],
+    /// Of the odd batches in a row, the one nearest to `settled`.
+    odd: f64,
     odd_count: usize,
 }
 
@@ -84,7 +86,7 @@ impl Gauge {
             self.spread += ((nearest / rate).ln().abs().min(MARGIN_MAX) - self.spread) * BLEND;
         }
         if !(rate / CLEAR_FACTOR..=rate * CLEAR_FACTOR).contains(&nearest) {
-            self.add_odd(nearest, alone);
+            self.add_odd(rate, nearest, alone);
             return false;
         }
         self.settled = Some(rate + (nearest - rate) * BLEND);
@@ -94,16 +96,19 @@ impl Gauge {
         alone
     }
 
-    fn add_odd(&mut self, sample: f64, alone: bool) {
+    fn add_odd(&mut self, rate: f64, sample: f64, alone: bool) {
         if !self.trusted {
             self.settled = Some(sample);
             return;
         }
-        self.odd[self.odd_count] = sample;
+        let is_fast = sample > rate;
+        if self.odd_count == 0 || is_fast != (self.odd > rate) {
+            (self.odd, self.odd_count) = (sample, 0);
+        }
+        self.odd = if is_fast { self.odd.min(sample) } else { self.odd.max(sample) };
         self.odd_count += 1;
-        if self.odd_count == ODD_BATCHES {
-            self.odd.sort_by(f64::total_cmp);
-            self.set(self.odd[ODD_BATCHES / 2]);
+        if self.odd_count == if is_fast { FAST_BATCHES } else { SLOW_BATCHES } {
+            self.set(self.odd);
             self.trusted = alone;
         }
     }
@@ -125,12 +130,12 @@ mod tests {
     fn a_burst_or_a_stall_is_ignored_and_a_lasting_change_is_not() {
         let alone = |rates: &[u64]| after(&rates.iter().map(|&rate| (rate, 1)).collect::<Vec<_>>());
         assert_eq!(alone(&[700, 100, 100, 700, 100, 5, 100]), Some(100.0));
-        assert_eq!(alone(&[100, 100, 10, 11, 12]), Some(11.0));
+        assert_eq!(alone(&[100, 100, 10, 11, 12, 2, 11]), Some(12.0));
     }
 
     #[test]
     fn company_lowers_the_rate_only_by_what_sharing_cannot_explain() {
-        assert_eq!(after(&[(100, 1), (100, 1), (50, 2), (50, 2), (50, 2)]), Some(100.0));
-        assert_eq!(after(&[(100, 1), (100, 1), (5, 2), (5, 2), (5, 2)]), Some(10.0));
+        assert_eq!(after(&[(100, 1), (100, 1), (50, 2), (50, 2), (50, 2), (50, 2), (50, 2)]), Some(100.0));
+        assert_eq!(after(&[(100, 1), (100, 1), (5, 2), (5, 2), (5, 2), (5, 2), (5, 2)]), Some(10.0));
     }
 }

@@ -282,8 +282,8 @@ impl Port {
     /// Bytes a second over all links, where they were seen to work side by side.
     pub fn uplink(&self) -> Option<f64> {
         let rates = self.ranked.iter().filter_map(|&link| self.estimate(link).bytes_per_s);
-        let totals = [Direction::Down, Direction::Up].map(|direction| self.sharing.total(direction));
-        self.sharing.is_side_by_side().then(|| rates.chain(totals).fold(0.0, f64::max))
+
+        self.sharing.is_side_by_side().then(|| rates.fold(self.sharing.sustained, f64::max))
     }
 
     /// How often a transfer on this link was shelved.

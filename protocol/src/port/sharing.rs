@@ -42,6 +42,8 @@ pub(super) struct Sharing {
     retry_s: f64,
     /// Bytes a second over all links, for each direction.
     total: [f64; 2],
+    /// The mean of the windows that came near the best total, which itself is lifted by every burst.
+    pub sustained: f64,
 }
 
 impl Sharing {
@@ -111,6 +113,10 @@ impl Sharing {
                 Verdict::OnePort
             }
         };
+        let seen = window.bytes[0].max(window.bytes[1]) / window.seconds;
+        if seen > 0.8 * self.total[0].max(self.total[1]) {
+            self.sustained += (seen - self.sustained) * if seen > 1.5 * self.sustained { 1.0 } else { 0.1 };
+        }
         let crowded = work < 0.7 * measured;
         for (total, bytes) in self.total.iter_mut().zip(window.bytes) {
             let seen = bytes / window.seconds;

@@ -26,6 +26,7 @@ use std::time::{Duration, Instant};
 const FOLDER_PREFIX: &str = "sapwood-emulate-";
 /// For a process to start, to join or to report, and beyond the time of the slowest task for a result.
 const PATIENCE: Duration = Duration::from_secs(60);
+const LATEST_TASKS: usize = 50;
 
 struct Emulation<'a> {
     /// As it is now.
@@ -213,9 +214,13 @@ impl Emulation<'_> {
                 .into_iter()
                 .for_each(|&child| nodes[child].interruptions = link.interruptions);
         }
-        // Later tasks count more, as a node's speed may have changed.
-        for &(_, at, took) in &self.results[..Run::steady_end(tasks)] {
-            nodes[at].compute_s = Some(nodes[at].compute_s.map_or(took, |mean| mean + (took - mean) * 0.1));
+        let mut times = vec![Vec::new(); nodes.len()];
+        self.results[..Run::steady_end(tasks)].iter().for_each(|&(_, at, took)| times[at].push(took));
+        for (node, times) in nodes.iter_mut().zip(&mut times) {
+            // The median of the latest, as a node's speed may have changed.
+            let latest = times.rchunks_mut(LATEST_TASKS).next().unwrap_or_default();
+            latest.sort_by(f64::total_cmp);
+            node.compute_s = latest.get(latest.len() / 2).copied();
         }
         let memory_of = |is_root: bool| {
             last.iter()

@@ -38,7 +38,7 @@ pub struct NodeRecord {
     pub link: Option<LinkEstimate>,
     /// The uplink, if it found its links to work side by side.
     pub uplink: Option<f64>,
-    /// The mean time of its tasks.
+    /// The usual time of its tasks.
     pub compute_s: Option<f64>,
 }
 
