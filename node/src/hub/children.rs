@@ -98,7 +98,7 @@ impl Hub {
         }
         slots.resize_with(slots.len().max(at + 1), || None);
         self.children.serials += 1;
-        let (link, serial, rtt) = (LinkId(at as u32), self.children.serials, peer.connection.rtt());
+        let (link, serial, rtt) = (LinkId(at as u32), self.children.serials, peer.connection.min_rtt());
         let wrap = move |heard| Inner::Child { link, serial, heard };
         let wire = Wire::spawn(peer, self.store.clone(), self.clock, self.mailbox.clone(), wrap);
         self.children.slots[at] = Some(Child { wire, node: hello.node, serial });
@@ -109,7 +109,7 @@ impl Hub {
         let Some(child) = self.children.get(link).filter(|child| child.serial == serial) else { return };
         match heard {
             Heard::Messages(messages) => {
-                let (now, rtt) = (self.clock.now(), child.wire.connection.rtt());
+                let (now, rtt) = (self.clock.now(), child.wire.connection.min_rtt());
                 self.machine.port_mut().observe_rtt(link, rtt);
                 messages
                     .into_iter()
