@@ -5,6 +5,7 @@
 mod clock;
 mod home;
 mod hub;
+mod memory;
 pub mod net;
 mod node;
 mod pump;

@@ -20,6 +20,8 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(9);
 const HANDOVER: Duration = Duration::from_secs(30);
 /// A node leaves this long before its time is up, or a tenth of the time if that is less.
 const TIME_MARGIN: Duration = Duration::from_secs(30);
+/// A node that has had nothing to do for this long gives memory back.
+const SHED_AFTER: Duration = Duration::from_millis(500);
 
 pub struct NodeConfig {
     pub ticket: Ticket,
@@ -101,6 +103,8 @@ pub struct Node {
     /// When the running tasks of a leaving node are stopped, and whether they have been.
     stop: Option<(Time, bool)>,
     busy_at: Time,
+    /// Whether it has given memory back since then.
+    has_shed: bool,
     /// When the root was last within reach.
     rooted_at: Option<Time>,
     was_rooted: bool,
@@ -157,6 +161,7 @@ impl Node {
             config,
             stop: None,
             busy_at: Time::ZERO,
+            has_shed: false,
             rooted_at: None,
             was_rooted: false,
             _home: home,
@@ -241,6 +246,10 @@ impl Node {
         self.config.idle_exit.map(|limit| self.busy_at + limit).filter(|_| self.hub.machine.is_empty())
     }
 
+    fn shed_deadline(&self) -> Option<Time> {
+        (!self.has_shed && self.hub.machine.is_empty()).then_some(self.busy_at + SHED_AFTER)
+    }
+
     fn orphan_deadline(&self) -> Option<Time> {
         match self.rooted_at {
             _ if self.hub.machine.context().rooted => None,
@@ -253,7 +262,8 @@ impl Node {
         match self.stop {
             Some((at, is_stopped)) => Some(if is_stopped { at + HANDOVER } else { at }),
             None => {
-                [self.time_up(), self.idle_deadline(), self.orphan_deadline()].into_iter().flatten().min()
+                let leaves = [self.time_up(), self.idle_deadline(), self.orphan_deadline()];
+                leaves.into_iter().chain([self.shed_deadline()]).flatten().min()
             }
         }
     }
@@ -261,7 +271,10 @@ impl Node {
     fn keep_time(&mut self) {
         let now = self.hub.clock.now();
         if !self.hub.machine.is_empty() {
-            self.busy_at = now;
+            (self.busy_at, self.has_shed) = (now, false);
+        } else if self.shed_deadline().is_some_and(|at| at <= now) {
+            self.has_shed = true;
+            crate::memory::shed();
         }
         if self.stop.is_none()
             && [self.time_up(), self.idle_deadline()].into_iter().flatten().any(|at| at <= now)
