@@ -6,6 +6,7 @@
 mod actor;
 pub mod api;
 mod client;
+mod in_place;
 pub mod journal;
 pub mod policies;
 pub mod record;
@@ -14,4 +15,5 @@ mod service;
 mod start;
 
 pub use client::{Client, ClientError, Downloads};
-pub use start::{InPlace, Root, RootConfig, RootError};
+pub use in_place::InPlace;
+pub use start::{Root, RootConfig, RootError};

@@ -1,30 +1,26 @@
 //! Starting a root on a thread of its own, and the handle that its process keeps.
 
 use crate::actor::Actor;
-use crate::client::{Client, ClientError};
+use crate::client::Client;
 use crate::journal::{self, JournalError, Reader, Writer};
 use crate::policies;
-use crate::record::TaskRecord;
-use crate::scheduler::{NewJob, Scheduler, Settings, recall};
+use crate::scheduler::{Scheduler, Settings, recall};
 use crate::service::{Service, Tickets, load_job};
 use sapwood_node::net::{self, Authority, LinkSettings, Listener, NetError, Role, TicketError};
 use sapwood_node::{Home, HomeError, Hub, HubConfig, HubError, runner};
-use sapwood_plan::{LocalFile, Plan};
 use sapwood_protocol::node::Config;
 use sapwood_protocol::*;
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex, PoisonError, RwLock};
-use std::time::{Duration, Instant, SystemTime};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, SystemTime};
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
 /// The scheduler's memo of that name.
 const NEXT_JOB: &str = "next-job";
 const CALLS_MAX: usize = 256;
-/// Hashes are handed over in lists, at least this often.
-const HASH_SPACING: Duration = Duration::from_millis(5);
 
 pub struct RootConfig {
     pub home: Home,
@@ -92,23 +88,10 @@ pub enum RootError {
 
 /// Dropping it stops the root.
 pub struct Root {
-    service: Arc<Service>,
+    pub(crate) service: Arc<Service>,
     runtime: Handle,
     thread: Option<std::thread::JoinHandle<()>>,
     pub address: Option<SocketAddr>,
-}
-
-/// A job whose input files stay where they are, for a root in the client's own process.
-#[derive(Default)]
-pub struct InPlace {
-    pub plan: Arc<Plan>,
-    pub files: Vec<LocalFile>,
-    /// Those of `files` that have been hashed. It fills while the job runs.
-    pub hashes: Arc<RwLock<Vec<Blob>>>,
-    /// What an earlier run has done, as in [`NewJob`], and the files that stand for its outputs.
-    pub done: Vec<TaskIndex>,
-    pub results: Vec<TaskRecord>,
-    pub outputs: Vec<(Blob, LocalFile)>,
 }
 
 impl Root {
@@ -163,76 +146,12 @@ impl Root {
     pub fn is_alive(&self) -> bool {
         !self.service.calls.is_closed()
     }
-
-    /// Starts a job without copying its inputs. They are hashed in the background, in the order of their use.
-    pub fn submit_in_place(&self, job: InPlace) -> Result<JobId, ClientError> {
-        let InPlace { plan, files, hashes, done, results, outputs } = job;
-        let known = hashes.read().unwrap_or_else(PoisonError::into_inner).clone();
-        let mut loans: Vec<(Blob, LocalFile)> = known.iter().copied().zip(files.iter().cloned()).collect();
-        loans.extend(outputs);
-        let (service, first) = (self.service.clone(), known.len());
-        let id = self.client().wait_for(async move {
-            service
-                .change(move |actor| {
-                    let record = actor.scheduler.accept(&plan, None, rand::random());
-                    let record = record.map_err(|cause| Box::new(crate::api::Reply::Invalid(cause)))?;
-                    let id = record.id;
-                    actor.scheduler.core.keep_inputs(id, loans.iter().map(|(blob, _)| *blob).collect());
-                    actor.inputs_added();
-                    loans
-                        .into_iter()
-                        .for_each(|(blob, file)| actor.hub.store.lend(blob, file.path, file.modified));
-                    actor.plans.insert(id, plan.clone());
-                    actor.scheduler.add_job(NewJob { record, plan, files: known, done, results });
-                    Ok(id)
-                })
-                .await
-        })?;
-        if first < files.len() {
-            let service = self.service.clone();
-            std::thread::spawn(move || hash_and_lend(&service, id, files.into_iter().skip(first), &hashes));
-        }
-        Ok(id)
-    }
-
-    /// These tasks' outputs and logs are with the user now, so the root may delete its copies.
-    pub fn landed(&self, job: JobId, tasks: Vec<TaskIndex>) {
-        let _ =
-            self.service.calls.blocking_send(Box::new(move |actor| actor.scheduler.core.landed(job, &tasks)));
-    }
 }
 
 impl Drop for Root {
     fn drop(&mut self) {
         let _ = self.service.calls.blocking_send(Box::new(|actor| actor.is_stopping = true));
         self.thread.take().into_iter().for_each(|thread| drop(thread.join()));
-    }
-}
-
-fn hash_and_lend(
-    service: &Service,
-    job: JobId,
-    files: impl Iterator<Item = LocalFile>,
-    hashes: &RwLock<Vec<Blob>>,
-) {
-    let mut files = files.peekable();
-    while files.peek().is_some() {
-        let (began, mut hashed) = (Instant::now(), Vec::new());
-        while let Some(file) = files.next_if(|_| hashed.is_empty() || began.elapsed() < HASH_SPACING) {
-            hashed.push((file.hash().map_err(|error| error.to_string()), file));
-        }
-        let blobs = hashed.iter().map(|(blob, _)| blob.clone().unwrap_or_default());
-        hashes.write().unwrap_or_else(PoisonError::into_inner).extend(blobs);
-        let lend = move |actor: &mut Actor| {
-            for (blob, file) in &hashed {
-                blob.iter().for_each(|&blob| actor.hub.store.lend(blob, file.path.clone(), file.modified));
-            }
-            actor.inputs_added();
-            actor.scheduler.core.hashed(job, hashed.into_iter().map(|(blob, _)| blob).collect());
-        };
-        if service.calls.blocking_send(Box::new(lend)).is_err() {
-            return;
-        }
     }
 }
 
