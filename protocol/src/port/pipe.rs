@@ -26,6 +26,12 @@ const CLOCK_DRIFT: f64 = 1e-3;
 const BATCH_S: f64 = 0.02;
 /// A chunk this late no longer holds the port: the child may be frozen.
 const STALL_S: f64 = 0.1;
+/// A chunk this much later than its bytes explain, with the next ones right behind it, shows a pause.
+const PAUSE_S_MIN: f64 = 0.015;
+const PAUSE_S_MAX: f64 = 1.0;
+const PAUSE_MEMORY_S: f64 = 2.0;
+/// Chunks are right behind each other if they come in this share of the time that they should take.
+const BUNCHED: f64 = 0.25;
 /// Beyond this latency, a full window means that the port is idle rather than busy.
 const FAR_S: f64 = 0.02;
 
@@ -63,6 +69,11 @@ pub(super) struct Pipe {
     /// shows jitter even while other lanes share the port.
     least_return: Option<f64>,
     return_jitter: f64,
+    /// How long the receiver has lately stopped taking chunks that had reached it, as when its cores are all busy.
+    /// A window that does not cover this is measured as a slower link, which shrinks the window again.
+    pause: f64,
+    /// By how much the last chunk was late.
+    lateness: f64,
     flight: VecDeque<Chunk>,
     flight_bytes: u64,
     confirmed_bytes: u64,
@@ -99,7 +110,8 @@ impl Pipe {
 
     pub fn is_full(&self, share: f64) -> bool {
         let queued = (self.pace(share) * CHUNK_S).max(CHUNK_BYTES_MIN) * CHUNKS_QUEUED;
-        let window = self.pace(share) * (self.latency() * WINDOW_GAIN + self.reserve_s()) + queued;
+        let window =
+            self.pace(share) * ((self.latency() + self.pause) * WINDOW_GAIN + self.reserve_s()) + queued;
         self.flight.len() >= FLIGHT_CHUNKS_MAX
             || self.flight_bytes as f64 + CHUNK_BYTES_MIN / 2.0 > window.min(FLIGHT_BYTES_MAX)
     }
@@ -183,6 +195,15 @@ impl Pipe {
         self.stint = Some((self.stint.map_or(start, |(from, _)| from), through));
     }
 
+    fn note_pause(&mut self, gap: f64, took: f64, bytes: u64) {
+        let expected = bytes as f64 / self.rate();
+        self.pause *= (-gap / PAUSE_MEMORY_S).exp();
+        if self.lateness > PAUSE_S_MIN && gap < expected * BUNCHED {
+            self.pause = self.pause.max((self.lateness + expected).min(PAUSE_S_MAX));
+        }
+        self.lateness = took - expected;
+    }
+
     /// Returns the size of the oldest chunk, which is the one confirmed.
     pub fn confirm(&mut self, now: f64, arrived: Time, crowd: u32) -> Option<u64> {
         let mut chunk = self.flight.pop_front()?;
@@ -194,6 +215,7 @@ impl Pipe {
         // The link worked on it since it was sent or since the one before arrived, whichever is later.
         let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
         let took = gap.min(round_trip - self.least_rtt).max(chunk.bytes as f64 * 1e-10);
+        self.note_pause(gap, took, chunk.bytes);
         if self.gauge.add(chunk.bytes, took, chunk.crowd, BATCH_S.max(self.least_rtt)) {
             self.checked = Some(now);
         }

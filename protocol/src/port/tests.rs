@@ -82,3 +82,43 @@ fn confirmations_of_nothing_and_wild_clocks_do_no_harm() {
     }
     assert!(port.estimate(FAST.link).bytes_per_s.is_some_and(f64::is_finite));
 }
+
+/// Bytes a second that reach a child over a link of 10 MB/s, if the child gets the processor only now and then.
+fn rate_to_a_busy_child(pause_ms: u64) -> f64 {
+    const BYTES_PER_S: f64 = 10e6;
+    let lane = Lane { link: LinkId(0), direction: Direction::Down };
+    let mut port = Port::new(Tuning::default());
+    port.add_link(Time::ZERO, lane.link, Duration::from_micros(200));
+    port.set_wanted(Time::ZERO, lane, true);
+    let (mut flight, mut link_free) = (std::collections::VecDeque::new(), 0.0f64);
+    let (mut wakes, mut pauses, mut received) = (0, 0, 0);
+    for ms in 0..20_000u64 {
+        let now = Time(ms * 1_000_000);
+        // It runs for 5 ms, and then waits for 0.5 to 1.5 times the pause.
+        if ms >= wakes + 5 {
+            pauses += 1;
+            wakes = ms + pause_ms * (50 + pauses * 37 % 101) / 100;
+        }
+        while ms >= wakes
+            && let Some((_, bytes)) = flight.pop_front_if(|(through, _)| *through <= now.as_secs_f64())
+        {
+            port.confirmed(now, lane, bytes, now);
+            received += if ms >= 10_000 { bytes } else { 0 };
+        }
+        port.choose(now);
+        while let bytes @ 1.. = port.allowance(now, lane) {
+            link_free = link_free.max(now.as_secs_f64()) + bytes as f64 / BYTES_PER_S;
+            flight.push_back((link_free, bytes));
+            port.sent(now, lane, bytes, false);
+        }
+    }
+    received as f64 / 10.0
+}
+
+#[test]
+fn a_child_that_is_short_of_processor_time_keeps_its_link_full() {
+    let rates = [0, 10, 30, 80].map(rate_to_a_busy_child);
+    assert!(rates.iter().all(|&rate| rate > 9e6), "{rates:?}");
+    // The rate is found anew once a pause, so longer ones take longer to get there.
+    assert!(rate_to_a_busy_child(200) > 2e6);
+}
