@@ -15,6 +15,9 @@ use tokio::task::JoinHandle;
 /// Lists, and file frames, that may wait for a peer. One that falls further behind is dropped.
 const BACKLOG_MAX: usize = 16_384;
 const LIST_MAX: usize = 512;
+/// After a list this long, the next one gathers for a moment: with tiny tasks, packets cost more than messages.
+const BUSY_LIST: usize = 16;
+const GATHERING: Duration = Duration::from_millis(1);
 const FLUSH_BYTES: usize = 256 << 10;
 const FAREWELL: Duration = Duration::from_secs(2);
 
@@ -151,7 +154,9 @@ async fn write_control<Out: Serialize>(
 ) -> Result<(), NetError> {
     // A child has queued its hello.
     writer.flush().await?;
+    let mut unflushed = 0;
     while let Some(messages) = lists.recv().await {
+        unflushed += messages.len();
         for list in messages.chunks(LIST_MAX) {
             if writer.queue(list).is_err() {
                 list.chunks(1).try_for_each(|single| writer.queue(single))?;
@@ -162,6 +167,9 @@ async fn write_control<Out: Serialize>(
         }
         if lists.is_empty() {
             writer.flush().await?;
+            if std::mem::take(&mut unflushed) >= BUSY_LIST {
+                tokio::time::sleep(GATHERING).await;
+            }
         }
     }
     writer.finish().await
