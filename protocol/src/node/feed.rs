@@ -20,6 +20,8 @@ impl Machine {
         self.ranked.clear();
         self.ranked.extend_from_slice(self.port.ranked());
         if self.ranked.is_empty() {
+            // The port may have a deadline left from its last link, which only a choice clears.
+            self.port.choose(self.now);
             return;
         }
         self.favour_sole_takers();

@@ -76,7 +76,9 @@ impl Core {
     pub fn may_hand_out(&self, id: JobId, step: usize) -> bool {
         let Some(job) = self.jobs.get(&id) else { return false };
         if job.is_exclusive(step) {
-            return self.roster.unsaved == 0 && (!job.restored || self.roster.awaited.is_empty());
+            // A job that is not on record yet would be submitted again after a crash, beside its own tasks.
+            let is_on_record = self.roster.unsaved == 0 && self.shown.contains_key(&id);
+            return is_on_record && (!job.restored || self.roster.awaited.is_empty());
         }
         !job.restored || !self.roster.awaited.values().any(|&was_connected| was_connected)
     }

@@ -184,6 +184,9 @@ impl World {
         let of_root = self.root.as_ref().filter(|_| at == ROOT).and_then(|root| root.next_deadline());
         let Some(process) = &mut self.hosts[at].process else { return Ok(()) };
         process.machine.validate().map_err(|rule| format!("on host {at}, {rule}"))?;
+        if process.machine.next_deadline().is_some_and(|due| due <= self.now) {
+            return Err(format!("host {at} would spin on a deadline that has passed"));
+        }
         let due = process.machine.next_deadline().into_iter().chain(of_root).min();
         if let Some(due) =
             due.filter(|&due| process.wakes.is_none_or(|wakes| wakes <= self.now || due < wakes))
@@ -237,7 +240,7 @@ impl World {
         let everywhere =
             || self.hosts.iter().flat_map(|host| &host.process).flat_map(|process| &process.running);
         let is_twin = |(other, running): (&AttemptId, &Running)| {
-            (other.job, other.task) == (id.job, id.task) && !running.was_frozen
+            (other.job, other.task) == (id.job, id.task) && running.kind.cwd.is_some() && !running.was_frozen
         };
         if kind.cwd.is_some() && everywhere().any(is_twin) {
             return Err(format!("{id:?} starts in a shared folder while another attempt runs"));
