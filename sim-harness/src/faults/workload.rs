@@ -79,6 +79,9 @@ impl Workload {
                 files.first().copied().filter(|first| first.size > 1 << 20 || rng.random_bool(sharing));
             files.push(shared.unwrap_or_else(|| blob(rng, plan.file_size(file))));
         }
+        // Only a task that outlasts the root's patience can meet its next attempt.
+        let typical =
+            if plan.steps[0].settings.cwd.is_some() { typical.max(Duration::from_secs(25)) } else { typical };
         let failing = pick(rng, &[0.0, 0.0, 0.1, 1.0]);
         let task = |_| (typical.mul_f64(rng.random_range(0.2..2.0)), rng.random_bool(failing));
         Ok(Workload { tasks: (0..plan.len()).map(task).collect(), plan: Arc::new(plan), files, output_bytes })
