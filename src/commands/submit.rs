@@ -31,10 +31,7 @@ pub struct Args {
 }
 
 fn pool_slots(pool: &PoolArgs) -> Option<Slots> {
-    let mut total = Slots::default();
-    let nodes = pool.connect().ok()?.tree().ok()?.nodes;
-    nodes.iter().filter_map(|node| node.resources.parse().ok()).for_each(|slots| total.add(&slots));
-    (total.slot_total() > 0).then_some(total)
+    super::workflow::pool_slots(&pool.connect().ok()?).ok().filter(|total| total.slot_total() > 0)
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {

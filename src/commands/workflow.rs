@@ -42,7 +42,7 @@ impl Command {
 }
 
 /// The slots of the connected nodes.
-fn pool_slots(client: &Client) -> Result<Slots> {
+pub fn pool_slots(client: &Client) -> Result<Slots> {
     let mut total = Slots::default();
     let nodes = client.tree()?.nodes;
     nodes.iter().filter_map(|node| node.resources.parse().ok()).for_each(|slots| total.add(&slots));
