@@ -68,3 +68,15 @@ fn a_tree_too_fast_for_the_machine_is_refused() {
     pool.write("fast.toml", TREE.replace("10 Mbit/s", "100 Gbit/s").replace("20 ms", "1 us"));
     pool.run(&["emulate", "fast.toml"]).exits(2).says("sapwood sim tree");
 }
+
+#[test]
+fn ordering_by_compute_feeds_fast_computers_behind_slow_links_first() {
+    let fork = concat!(env!("CARGO_MANIFEST_DIR"), "/topologies/cases/fork.toml");
+    let ratio = |order: &str| {
+        let flags = ["sim", "tree", fork, "--tasks", "300", "--ports", "1", "--order", order, "--json"];
+        let output = std::process::Command::new(env!("CARGO_BIN_EXE_sapwood")).args(flags).output().unwrap();
+        serde_json::from_slice::<serde_json::Value>(&output.stdout).unwrap()["ratio"].as_f64().unwrap()
+    };
+    let (compute, bandwidth) = (ratio("compute"), ratio("bandwidth"));
+    assert!(compute < 0.5 && bandwidth > 0.95, "{compute} and {bandwidth}");
+}

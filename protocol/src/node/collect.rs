@@ -27,6 +27,7 @@ impl Machine {
         if !matches!(held.state, State::StartedBelow { .. }) || !held.paths.iter().any(|path| path == id) {
             return;
         }
+        self.port.set_compute(id, finished.outcome.elapsed);
         let link = &mut self.links[id];
         let mut missing = Vec::new();
         for blob in finished.outcome.blobs() {

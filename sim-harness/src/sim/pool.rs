@@ -184,10 +184,11 @@ impl<C: Carrier> Pool<C> {
             Happening::Ended { worker, id }
                 if self.hosts[worker.node.0 as usize].incarnation == worker.incarnation =>
             {
+                let elapsed = self.tree.nodes[worker.node.0 as usize].compute.unwrap_or_default();
                 let outputs = file(id, true, self.tree.output).into_iter().collect();
                 self.step(
                     worker.node.0 as usize,
-                    Event::Ended(id, Outcome { outputs, ..Outcome::default() }),
+                    Event::Ended(id, Outcome { outputs, elapsed, ..Outcome::default() }),
                 );
             }
             Happening::Deadline(node) if self.hosts[node].deadline.is_some_and(|at| at <= self.time()) => {
