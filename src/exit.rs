@@ -2,8 +2,8 @@
 
 use crate::output::note;
 use sapwood_node::NodeError;
-use sapwood_node::net::NetError;
 use sapwood_root::ClientError;
+use sapwood_transport::NetError;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {

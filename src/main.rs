@@ -11,7 +11,9 @@ mod signals;
 mod watch;
 
 use clap::{Parser, Subcommand};
-use commands::*;
+use commands::{
+    access, fetch, history, jobs, learned, log, manual, node, root, run, submit, tasks, tree, workflow,
+};
 use exit::Exit;
 use sapwood_sim_harness::{HarnessCommand, TreeSimCommand};
 use sapwood_studies::{batch, dag, mapping, utility};

@@ -2,9 +2,9 @@
 
 use crate::exit::NoRoot;
 use anyhow::{Result, bail};
-use sapwood_node::net::{NetError, Role, Ticket};
 use sapwood_protocol::JobId;
 use sapwood_root::{Client, ClientError};
+use sapwood_transport::{NetError, Role, Ticket};
 use std::path::PathBuf;
 
 pub fn default_root_state() -> PathBuf {

@@ -1,7 +1,7 @@
 //! Whatever a peer sends is refused or read, and what is read can be used and sent on unchanged.
 #![no_main]
 
-use sapwood_node::net::split_frame;
+use sapwood_transport::split_frame;
 use sapwood_protocol::{Data, Down, Hello, Up, codec};
 use sapwood_root::api::{Reply, Request};
 use sapwood_root::record::{JobRecord, Submission, TaskRecord};

@@ -1,7 +1,7 @@
 //! Any text is refused as a ticket, or is one that reads back the same.
 #![no_main]
 
-use sapwood_node::net::Ticket;
+use sapwood_transport::Ticket;
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(ticket) = Ticket::parse(&String::from_utf8_lossy(bytes)) {

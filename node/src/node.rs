@@ -2,11 +2,11 @@
 
 use crate::home::{Home, HomeError, state_root};
 use crate::hub::{Hub, HubConfig, HubError};
-use crate::net::{self, LinkSettings, Listener, NetError, Role, Ticket};
 use crate::runner;
 use crate::uplink::Uplink;
 use sapwood_protocol::node::{Config, Event};
-use sapwood_protocol::*;
+use sapwood_protocol::{DEFAULT_SILENCE, Member, Slots, Time, Tuning};
+use sapwood_transport::{self as net, LinkSettings, Listener, NetError, Role, Ticket};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -20,8 +20,6 @@ const FIRST_PATIENCE: Duration = Duration::from_secs(9);
 const HANDOVER: Duration = Duration::from_secs(30);
 /// A node leaves this long before its time is up, or a tenth of the time if that is less.
 const TIME_MARGIN: Duration = Duration::from_secs(30);
-/// A node that has had nothing to do for this long gives memory back.
-const SHED_AFTER: Duration = Duration::from_millis(500);
 
 pub struct NodeConfig {
     pub ticket: Ticket,
@@ -103,8 +101,6 @@ pub struct Node {
     /// When the running tasks of a leaving node are stopped, and whether they have been.
     stop: Option<(Time, bool)>,
     busy_at: Time,
-    /// Whether it has given memory back since then.
-    has_shed: bool,
     /// When the root was last within reach.
     rooted_at: Option<Time>,
     was_rooted: bool,
@@ -161,7 +157,6 @@ impl Node {
             config,
             stop: None,
             busy_at: Time::ZERO,
-            has_shed: false,
             rooted_at: None,
             was_rooted: false,
             _home: home,
@@ -246,10 +241,6 @@ impl Node {
         self.config.idle_exit.map(|limit| self.busy_at + limit).filter(|_| self.hub.machine.is_empty())
     }
 
-    fn shed_deadline(&self) -> Option<Time> {
-        (!self.has_shed && self.hub.machine.is_empty()).then_some(self.busy_at + SHED_AFTER)
-    }
-
     fn orphan_deadline(&self) -> Option<Time> {
         match self.rooted_at {
             _ if self.hub.machine.context().rooted => None,
@@ -262,8 +253,7 @@ impl Node {
         match self.stop {
             Some((at, is_stopped)) => Some(if is_stopped { at + HANDOVER } else { at }),
             None => {
-                let leaves = [self.time_up(), self.idle_deadline(), self.orphan_deadline()];
-                leaves.into_iter().chain([self.shed_deadline()]).flatten().min()
+                [self.time_up(), self.idle_deadline(), self.orphan_deadline()].into_iter().flatten().min()
             }
         }
     }
@@ -271,10 +261,7 @@ impl Node {
     fn keep_time(&mut self) {
         let now = self.hub.clock.now();
         if !self.hub.machine.is_empty() {
-            (self.busy_at, self.has_shed) = (now, false);
-        } else if self.shed_deadline().is_some_and(|at| at <= now) {
-            self.has_shed = true;
-            crate::memory::shed();
+            self.busy_at = now;
         }
         if self.stop.is_none()
             && [self.time_up(), self.idle_deadline()].into_iter().flatten().any(|at| at <= now)

@@ -1,11 +1,11 @@
 //! A node's link to its parent, and finding a new parent when that one is lost.
 
 use crate::hub::{Hub, Upstream};
-use crate::net::{self, LinkSettings, NetError, Peer, Role, Ticket};
 use crate::wire::{Heard, Wire};
 use rand::Rng;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, Context, Down, Tuning, Up};
+use sapwood_transport::{self as net, LinkSettings, NetError, Peer, Role, Ticket};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::mpsc;

@@ -1,11 +1,11 @@
 //! One link between a parent and a child, from either end: a control stream, and a file stream each way.
 
 use crate::Clock;
-use crate::net::{self, BYTES_MAX, FrameReader, FrameWriter, NetError, Peer};
 use crate::store::{Store, StoreError};
 use bytes::Bytes;
 use quinn::Connection;
 use sapwood_protocol::{Blob, Data, Time};
+use sapwood_transport::{self as net, BYTES_MAX, FrameReader, FrameWriter, NetError, Peer};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::time::Duration;

@@ -52,6 +52,8 @@ pub struct Task {
     /// Which try this is, from 1.
     pub attempt: u32,
     pub kind: KindId,
+    /// What it takes of a node, where that is less than its kind says: many amounts can share one kind.
+    pub needs: Option<Slots>,
     pub priority: Priority,
     pub estimate: Option<Duration>,
     /// A placed task goes to this node, and uses no request.

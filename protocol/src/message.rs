@@ -1,7 +1,10 @@
 //! What parent and child say to each other. Control messages travel in lists, in order, on one stream;
 //! file bytes travel on another.
 
-use crate::*;
+use crate::{
+    AttemptId, Blob, Finished, Hold, HoldId, JobId, Kind, KindId, Member, NodeId, Supply, Task, Time, Tuning,
+    Worker,
+};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::time::Duration;

@@ -8,7 +8,7 @@ use sapwood_node::store::Store;
 use sapwood_node::{Hub, Upstream};
 use sapwood_plan::Plan;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::*;
+use sapwood_protocol::{Answer, Blob, Command, Down, JobId, NodeId, Time, Up};
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::sync::{mpsc, oneshot, watch};

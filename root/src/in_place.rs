@@ -6,7 +6,7 @@ use crate::scheduler::NewJob;
 use crate::service::Service;
 use crate::{ClientError, Root};
 use sapwood_plan::{LocalFile, Plan};
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, JobId, TaskIndex};
 use std::sync::{Arc, PoisonError, RwLock};
 use std::time::{Duration, Instant};
 
@@ -34,7 +34,7 @@ impl Root {
         let mut loans: Vec<(Blob, LocalFile)> = known.iter().copied().zip(files.iter().cloned()).collect();
         loans.extend(outputs);
         let (service, first) = (self.service.clone(), known.len());
-        let id = self.client().wait_for(async move {
+        let id = self.local().wait_for(async move {
             service
                 .change(move |actor| {
                     let record = actor.scheduler.accept(&plan, None, rand::random());
@@ -50,6 +50,9 @@ impl Root {
                     Ok(id)
                 })
                 .await
+        })?;
+        let id = id.map_err(|reply| {
+            reply.refusal().err().unwrap_or(ClientError::Unable("the root has stopped".into()))
         })?;
         if first < files.len() {
             let service = self.service.clone();

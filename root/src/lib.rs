@@ -4,16 +4,16 @@
 //! runs it, commits its records to the journal, and answers each [`Client`].
 
 mod actor;
-pub mod api;
-mod client;
 mod in_place;
 pub mod journal;
+mod local;
 pub mod policies;
 pub mod record;
+mod restore;
 pub mod scheduler;
 mod service;
 mod start;
 
-pub use client::{Client, ClientError, Downloads};
 pub use in_place::InPlace;
+pub use sapwood_client::{Client, ClientError, Downloads, api};
 pub use start::{Root, RootConfig, RootError};

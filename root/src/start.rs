@@ -1,25 +1,25 @@
 //! Starting a root on a thread of its own, and the handle that its process keeps.
 
+use crate::Client;
 use crate::actor::Actor;
-use crate::client::Client;
-use crate::journal::{self, JournalError, Reader, Writer};
+use crate::journal::{self, JournalError};
+use crate::local::Local;
 use crate::policies;
-use crate::scheduler::{Scheduler, Settings, recall};
-use crate::service::{Service, Tickets, load_job};
-use sapwood_node::net::{self, Authority, LinkSettings, Listener, NetError, Role, TicketError};
+use crate::restore::{Opening, restore};
+use crate::scheduler::{Scheduler, Settings};
+use crate::service::{Service, Tickets};
 use sapwood_node::{Home, HomeError, Hub, HubConfig, HubError, runner};
 use sapwood_protocol::node::Config;
-use sapwood_protocol::*;
+use sapwood_protocol::{DEFAULT_SILENCE, Member, Slots, Tuning, Worker};
+use sapwood_transport::{self as net, Authority, LinkSettings, Listener, NetError, Role, TicketError};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 use tokio::runtime::Handle;
 use tokio::sync::{mpsc, watch};
 
-/// The scheduler's memo of that name.
-const NEXT_JOB: &str = "next-job";
 const CALLS_MAX: usize = 256;
 
 pub struct RootConfig {
@@ -134,7 +134,11 @@ impl Root {
     }
 
     pub fn client(&self) -> Client {
-        Client::local(self.service.clone(), self.runtime.clone())
+        Client::local(Box::new(self.local()))
+    }
+
+    pub(crate) fn local(&self) -> Local {
+        Local { service: self.service.clone(), runtime: self.runtime.clone() }
     }
 
     /// Where its tickets say that it is.
@@ -179,31 +183,12 @@ fn open(config: &RootConfig, calls: mpsc::Sender<crate::actor::Call>) -> Result<
     let machine = Config { cached_files: 0, ..Config::new(member) };
     let hub =
         Hub::open(HubConfig { machine, folder: folder.clone(), gpus, rehearsal: config.rehearsal.clone() })?;
-    if config.salvage {
-        journal::salvage(&path, &hub.store)?;
-    }
-    let (writer, reader) = (Writer::open(&path, !config.temporary)?, Reader::open(&path)?);
-    let mut stored = reader.stored()?;
-    // A job that the journal has lost keeps its number, or a client that waits for it would get another's results.
-    let next_job = recall::<JobId>(&stored.memos, NEXT_JOB).max(writer.last_job().saturating_add(1));
-    stored.memos.insert(NEXT_JOB.to_owned(), codec::encode(&next_job));
-    let unfinished: Vec<_> = stored.jobs.iter().filter(|job| job.finished.is_none()).cloned().collect();
     let Worker { node, incarnation } = config.home.worker;
     let settings =
         Settings { tuning: config.tuning, silence: config.silence, node, policies: config.policies.clone() };
-    let began =
-        SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() - hub.clock.now().as_secs_f64();
-    let mut scheduler = Scheduler::new(settings, began, incarnation, stored);
-    for record in unfinished {
-        let id = record.id;
-        match load_job(&hub.store, &reader, record) {
-            Ok(job) => scheduler.add_job(job),
-            Err(cause) => {
-                tracing::error!("job {id} cannot go on: {cause}");
-                scheduler.core.write_off(id, &cause);
-            }
-        }
-    }
+    let opening =
+        Opening { path: &path, salvage: config.salvage, is_lasting: !config.temporary, incarnation };
+    let (scheduler, writer, reader) = restore(opening, settings, &hub)?;
     let (tickets, listener) =
         config.listen.map(|address| listen(config, address, &scheduler)).transpose()?.unzip();
     let (count, commits) = watch::channel(0);

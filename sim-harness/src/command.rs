@@ -9,9 +9,9 @@ use anyhow::Context;
 use clap::{Args, Subcommand, ValueEnum, value_parser};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use sapwood_protocol::Tuning;
-use sapwood_protocol::text::table;
+use sapwood_node::TuningFlags;
 use sapwood_protocol::units::{parse_duration, parse_size};
+use sapwood_report::table;
 use serde_json::json;
 use std::io::Write;
 use std::path::PathBuf;
@@ -97,7 +97,7 @@ pub struct RunOptions {
     #[arg(long, default_value_t = 1)]
     seed: u64,
     #[command(flatten)]
-    tuning: Tuning,
+    tuning: TuningFlags,
 }
 
 fn policies(text: &str) -> Result<Vec<Policy>, String> {
@@ -138,8 +138,12 @@ impl RunOptions {
                 page.display()
             );
         }
-        let settings =
-            Settings { tasks: self.tasks, tuning: self.tuning, seed: self.seed, ..Settings::default() };
+        let settings = Settings {
+            tasks: self.tasks,
+            tuning: self.tuning.into(),
+            seed: self.seed,
+            ..Settings::default()
+        };
         let run = run(&topology, settings).with_context(|| self.topology.display().to_string())?;
         print(&if json { run.to_json().to_string() } else { run.to_text() })?;
         let Some(page) = &self.html else { return Ok(()) };

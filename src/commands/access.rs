@@ -4,8 +4,8 @@ use crate::exit::Exit;
 use crate::output::{count, print_either};
 use crate::pool::PoolArgs;
 use anyhow::{Result, bail};
-use sapwood_node::net::{Role, Ticket};
 use sapwood_protocol::units::parse_duration;
+use sapwood_transport::{Role, Ticket};
 use serde_json::json;
 use std::time::{Duration, UNIX_EPOCH};
 

@@ -5,8 +5,9 @@ use crate::follow::{self, Follower};
 use crate::output::{count, note, print, print_either, print_json};
 use crate::pool::{JobArgs, PoolArgs};
 use anyhow::Result;
-use sapwood_protocol::text::{printable, table};
+use sapwood_protocol::text::printable;
 use sapwood_protocol::units::show_seconds;
+use sapwood_report::table;
 use sapwood_root::api::JobView;
 
 #[derive(clap::Subcommand)]

@@ -5,10 +5,11 @@ use crate::exit::Exit;
 use crate::output::print_json;
 use crate::signals::{self, Stop};
 use anyhow::{Context, Result};
-use sapwood_node::net::{self, Ticket};
+use sapwood_node::TuningFlags;
 use sapwood_node::{Node, NodeConfig, Signal};
+use sapwood_protocol::Slots;
 use sapwood_protocol::units::{parse_duration, parse_size};
-use sapwood_protocol::{Slots, Tuning};
+use sapwood_transport::{self as net, Ticket};
 use std::cell::Cell;
 use std::io::{self, BufRead, Read};
 use std::net::SocketAddr;
@@ -74,7 +75,7 @@ pub struct Args {
     #[arg(long, value_name = "TEXT", hide = true, value_parser = parse_label)]
     via_note: Option<String>,
     #[command(flatten)]
-    tuning: Tuning,
+    tuning: TuningFlags,
 }
 
 impl Args {
@@ -102,7 +103,7 @@ impl Args {
             drain_time: self.drain_time,
             via: self.via_note,
             silence: self.silence,
-            tuning: self.tuning,
+            tuning: self.tuning.into(),
             ..NodeConfig::new(ticket)
         })
     }

@@ -5,9 +5,10 @@ use crate::exit::Exit;
 use crate::output::{note, print_json};
 use crate::signals::{self, Stop};
 use anyhow::{Result, bail};
+use sapwood_node::TuningFlags;
 use sapwood_node::{Home, net};
+use sapwood_protocol::Slots;
 use sapwood_protocol::text::shell_word;
-use sapwood_protocol::{Slots, Tuning};
 use sapwood_root::{Root, RootConfig, policies};
 use std::net::{Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
@@ -57,7 +58,7 @@ pub struct Serving {
     #[arg(long, value_name = "T", default_value = "10s", value_parser = parse_silence, help_heading = "Pool")]
     silence: Duration,
     #[command(flatten)]
-    tuning: Tuning,
+    tuning: TuningFlags,
     #[command(flatten)]
     policies: policies::Choices,
 }
@@ -65,7 +66,7 @@ pub struct Serving {
 impl Serving {
     pub fn config(self, home: Home) -> RootConfig {
         let Serving { listen, advertise, silence, tuning, policies } = self;
-        RootConfig { listen, advertise, silence, tuning, policies, ..RootConfig::new(home) }
+        RootConfig { listen, advertise, silence, tuning: tuning.into(), policies, ..RootConfig::new(home) }
     }
 }
 

@@ -4,8 +4,9 @@ use crate::exit::Exit;
 use crate::output::{or_dash, print_either};
 use crate::pool::PoolArgs;
 use anyhow::Result;
-use sapwood_protocol::text::{printable, table};
+use sapwood_protocol::text::printable;
 use sapwood_protocol::units::{show_bandwidth, show_number, show_seconds, show_size};
+use sapwood_report::table;
 use sapwood_root::api::{NodeView, TreeView};
 
 /// Deeper nodes are indented no further.

@@ -3,7 +3,7 @@
 use crate::output::note;
 use anyhow::Result;
 use sapwood_plan::{LandError, Landing, Plan};
-use sapwood_protocol::*;
+use sapwood_protocol::{Content, FileEntry, JobId, TaskIndex};
 use sapwood_root::record::{State, TaskRecord};
 use sapwood_root::{Client, Downloads};
 use std::collections::HashSet;

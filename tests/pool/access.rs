@@ -1,7 +1,7 @@
 //! Who is refused, and with what cause.
 
 use crate::support::*;
-use sapwood_node::net::{LinkSettings, Listener, Ticket};
+use sapwood_transport::{LinkSettings, Listener, Ticket};
 
 fn ticket(pool: &Pool, flags: &str) -> String {
     pool.sh(&format!("ticket {flags}")).exits(0).stdout.trim().to_owned()

@@ -170,7 +170,7 @@ fn a_folder_of_format_1_opens_whole() {
     let mut pool = Pool::empty();
     copy_tree(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures/format-1"), &pool.root_state());
     let old_ticket = |name: &str| {
-        let ticket = sapwood_node::net::Ticket::load(pool.root_state().join(name).to_str().unwrap());
+        let ticket = sapwood_transport::Ticket::load(pool.root_state().join(name).to_str().unwrap());
         ticket.unwrap()
     };
     let tickets = ["node.ticket", "client.ticket", "revoked.ticket"].map(old_ticket);

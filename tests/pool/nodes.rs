@@ -159,7 +159,7 @@ fn a_task_in_a_shared_folder_never_has_two_live_attempts() {
     let blocker = pool.gated("--on other");
     pool.until(&blocker, "running", 1);
     // With a ticket that knows no other way to the root.
-    let ticket = sapwood_node::net::Ticket::load(pool.root_state().join("node.ticket").to_str().unwrap());
+    let ticket = sapwood_transport::Ticket::load(pool.root_state().join("node.ticket").to_str().unwrap());
     let ticket = ticket.unwrap().with_addresses(vec![cable.address.clone()]).to_line();
     let _cut =
         pool.serve("cut", &mut pool.command(&["node", "--name", "cut", "--slots", "1", "--join", &ticket]));

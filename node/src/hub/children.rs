@@ -1,10 +1,10 @@
 //! Admitting children, and the wires to them.
 
 use super::{Hub, Inner};
-use crate::net::{self, Peer, Role};
 use crate::wire::{Heard, Wire};
 use sapwood_protocol::node::{CHILDREN_MAX, Event};
-use sapwood_protocol::*;
+use sapwood_protocol::{Down, Hello, LinkId, NodeId, Up};
+use sapwood_transport::{self as net, Peer, Role};
 use std::time::Duration;
 use tokio::task::JoinSet;
 

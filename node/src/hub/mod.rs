@@ -6,13 +6,13 @@ mod children;
 mod results;
 
 use crate::Clock;
-use crate::net::Peer;
 use crate::runner::{self, Launch, Runner, RunnerConfig};
 use crate::store::{Store, StoreError};
 use crate::wire::Heard;
 use children::Children;
 use sapwood_protocol::node::{Action, Config, Event, Machine};
-use sapwood_protocol::*;
+use sapwood_protocol::{Answer, Blob, Hello, LinkId, Time, Up};
+use sapwood_transport::Peer;
 use std::collections::VecDeque;
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -5,7 +5,7 @@ use crate::runner::Finished;
 use crate::store::StoreError;
 use sapwood_protocol::codec::FRAME_MAX;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, BlobId, Content, End, Outcome, units};
 use std::time::Duration;
 
 /// Small outputs travel inside the result only up to this total.

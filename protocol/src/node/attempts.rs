@@ -3,7 +3,7 @@
 use super::kinds::enqueue;
 use super::link::Paths;
 use super::{Action, Machine};
-use crate::*;
+use crate::{AttemptId, Down, Finished, Kind, LinkId, Task, Time, Up, Worker};
 use std::sync::Arc;
 use std::time::Duration;
 

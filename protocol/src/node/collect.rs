@@ -2,7 +2,7 @@
 
 use super::Machine;
 use super::attempts::State;
-use crate::*;
+use crate::{AttemptId, Blob, Finished, LinkId, Up};
 use std::sync::Arc;
 
 /// The most blobs that a parent remembers a child to hold, beyond those that tasks are waiting for.

@@ -2,7 +2,7 @@
 
 use super::Machine;
 use super::link::RequestTimes;
-use crate::*;
+use crate::{BUFFERS_MAX, KindId, Lookahead, Request, Time, Up};
 use std::time::Duration;
 
 /// The most tasks of a kind that a node asks for beyond its buffers.

@@ -3,7 +3,10 @@
 use super::attempts::State;
 use super::link::{Link, Paths, Route};
 use super::{Action, Machine};
-use crate::*;
+use crate::{
+    Ancestor, Answer, AttemptId, Command, Context, DEPTH_MAX, Down, Hello, LinkId, LinkSurvey, Member,
+    NodeId, Survey, Time, Up,
+};
 use std::sync::Arc;
 use std::time::Duration;
 

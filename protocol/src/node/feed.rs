@@ -5,7 +5,7 @@ use super::link::Paths;
 use super::steal::SAVING_MIN;
 use super::{Action, Machine, Transfer};
 use crate::port::{Direction, Lane};
-use crate::*;
+use crate::{Down, LinkId, Supply, Task, Time};
 use std::sync::Arc;
 use std::time::Duration;
 

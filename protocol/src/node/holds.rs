@@ -2,7 +2,7 @@
 
 use super::Machine;
 use super::attempts::State;
-use crate::*;
+use crate::{Answer, Hold, HoldId, Slots, Task, Time, Up};
 use std::time::Duration;
 
 const HOLDS_MAX: usize = 4096;

@@ -4,7 +4,7 @@ use super::attempts::{Recalled, State};
 use super::demand::Demand;
 use super::link::Credit;
 use super::{Action, KINDS_MAX, Machine};
-use crate::*;
+use crate::{Down, Kind, KindId, LinkId, Request, Supply, Task, Time, Up};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;

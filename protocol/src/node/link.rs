@@ -1,7 +1,7 @@
 //! What a parent remembers about each child.
 
 use super::collect::Collection;
-use crate::*;
+use crate::{AttemptId, Blob, Hello, KindId, LinkId, Member, NodeId, Request, Task, Time};
 use rustc_hash::FxHashMap;
 use std::collections::VecDeque;
 use std::ops::{Index, IndexMut};

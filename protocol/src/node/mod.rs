@@ -23,7 +23,10 @@ pub use demand::LOOKAHEAD_MAX;
 pub use transfers::{Rejection, Transfer};
 
 use crate::port::Port;
-use crate::*;
+use crate::{
+    AttemptId, Blob, Context, Down, Hello, JobId, Kind, KindId, LinkId, Member, NodeId, Outcome, Task, Time,
+    Tuning, Up, port,
+};
 use attempts::Held;
 use cache::Cache;
 use kinds::KindState;

@@ -5,7 +5,9 @@ use super::feed::SEARCH_DEPTH;
 use super::holds::HoldState;
 use super::link::Paths;
 use super::{Action, Machine};
-use crate::*;
+use crate::{
+    AttemptId, CPU, Finished, JobId, Kind, KindId, MEMORY, Member, Mode, Outcome, Slots, Task, Time, Up,
+};
 use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::Duration;

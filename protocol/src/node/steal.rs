@@ -2,7 +2,7 @@
 
 use super::attempts::{Recalled, State};
 use super::{Action, Machine};
-use crate::*;
+use crate::{AttemptId, Down, LinkId, Supply, Task, Time};
 
 /// A half-sent task is moved only if that saves at least this share of its remaining transfer time.
 pub const SAVING_MIN: f64 = 0.3;

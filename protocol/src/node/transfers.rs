@@ -3,7 +3,7 @@
 use super::link::Shelf;
 use super::{Action, Machine};
 use crate::port::{Direction, Lane};
-use crate::*;
+use crate::{Blob, Down, KindId, LinkId, Task, Time, Up};
 
 /// Bytes that a lane can move now.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -3,7 +3,7 @@
 use super::attempts::{Recalled, State};
 use super::own::is_persistent;
 use super::{LOOKAHEAD_MAX, Machine};
-use crate::*;
+use crate::{AttemptId, BUFFERS_MAX, Blob, LinkId};
 use rustc_hash::FxHashMap;
 
 fn ensure(holds: bool, rule: &str) -> Result<(), String> {

@@ -1,7 +1,10 @@
 //! Looking for damage before the journal is used. Nothing here changes it.
 
 use super::tally::Tally;
-use super::*;
+use super::{
+    Connection, Duration, JobId, JournalError, PAGE_BYTES, Path, beside, checksum, damaged, evidence_folder,
+    failed, format_of, is_damage, result_checksum, wal,
+};
 use rusqlite::config::DbConfig;
 use rusqlite::{OpenFlags, Row};
 use std::fs::{self, File};

@@ -6,7 +6,7 @@ use crate::record::{State, TaskRecord};
 use crate::scheduler::Stored;
 use rusqlite::types::Type;
 use rusqlite::{Connection, Row};
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, BlobId, JobId, TaskIndex, codec};
 use serde::de::DeserializeOwned;
 use std::path::{Path, PathBuf};
 

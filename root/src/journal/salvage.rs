@@ -2,7 +2,10 @@
 
 use super::check::{self, JOBS, MEMOS, RESULTS, Table, WAL};
 use super::tally::{self, Tally};
-use super::*;
+use super::{
+    Connection, FORMAT, INPUTS, JobId, JournalError, Path, beside, checkpoint, evidence_folder, failed,
+    format_of, key, open, write,
+};
 use crate::record::{JobRecord, Record, State, Submission, TaskRecord};
 use rusqlite::Row;
 use sapwood_node::store::Store;

@@ -7,7 +7,7 @@ use crate::record::{Batch, Record, State};
 use rusqlite::{Connection, Transaction, params};
 use rustc_hash::FxHashMap;
 use sapwood_node::store::Store;
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, BlobId, JobId, codec};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 

@@ -5,7 +5,7 @@ use super::policy::Notice;
 use super::{Core, Scheduler, ledger};
 use crate::record::{JobRecord, Record, State, TaskRecord, Tries};
 use sapwood_plan::Plan;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, Blob, Command, Down, JobId, TaskIndex};
 use std::sync::Arc;
 
 /// The most jobs with work left.

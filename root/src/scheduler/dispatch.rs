@@ -7,7 +7,10 @@ use super::tracking::Attempt;
 use rustc_hash::FxHashSet;
 use sapwood_protocol::codec::FRAME_MAX;
 use sapwood_protocol::node::KINDS_MAX;
-use sapwood_protocol::*;
+use sapwood_protocol::{
+    AttemptId, Blob, Down, HoldId, JobId, Kind, KindId, NodeId, Priority, Rank, Request, Supply, Task,
+    TaskIndex, TaskSpec, codec, units,
+};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -203,6 +206,7 @@ impl Core {
         let level =
             (i64::from(job.plan.settings.priority) << 32) + i64::from(job.boost.saturating_add(urgency));
         let handed = Task {
+            needs: None,
             id: attempt,
             attempt: job.tries.get(&task).map_or(0, |tries| tries.started) + 1,
             kind: kind_id,

@@ -5,7 +5,7 @@ use super::policy::Wait;
 use super::pool::NodeState;
 use super::{Core, Scheduler};
 use sapwood_protocol::node::KINDS_MAX;
-use sapwood_protocol::*;
+use sapwood_protocol::{Slots, TaskIndex, units};
 
 impl Scheduler {
     pub(super) fn why_job_waits(&self, job: &Job) -> Option<Wait> {

@@ -6,7 +6,7 @@
 use super::Core;
 use super::job::{Job, Phase};
 use crate::record::{Record, TaskRecord};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, JobId, Kind, KindId, NodeId, TaskIndex, Time, text};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 

@@ -7,7 +7,7 @@ use super::share::Usage;
 use crate::record::{JobRecord, Tries};
 use rustc_hash::FxHashMap;
 use sapwood_plan::{Plan, Sources};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, Blob, FileEntry, Kind, KindId, TaskIndex};
 use std::sync::Arc;
 use std::time::Duration;
 

@@ -5,7 +5,7 @@ use super::pool::NodeState;
 use super::share::weight;
 use crate::api::{NodeView, TreeView};
 use sapwood_protocol::bound::{BoundNode, bound};
-use sapwood_protocol::*;
+use sapwood_protocol::{CPU, Finished, NodeId, Slots, Survey, Time, WHOLE};
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 

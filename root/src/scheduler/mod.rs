@@ -36,7 +36,9 @@ use dispatch::KindState;
 use meter::Meter;
 use pool::Roster;
 use rustc_hash::FxHashMap;
-use sapwood_protocol::*;
+use sapwood_protocol::{
+    Answer, AttemptId, Blob, Command, Context, Down, JobId, NodeId, TaskIndex, Time, Tuning, Up,
+};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

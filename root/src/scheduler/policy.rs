@@ -2,7 +2,7 @@
 
 use super::Core;
 use sapwood_plan::{Plan, Step};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, Finished, HoldId, JobId, NodeId, Survey, TaskIndex, Time};
 use std::sync::Arc;
 use std::time::Duration;
 

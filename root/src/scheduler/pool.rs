@@ -2,7 +2,7 @@
 
 use super::policy::Notice;
 use super::{Core, ledger};
-use sapwood_protocol::*;
+use sapwood_protocol::{Command, JobId, Kind, Member, NodeId, Slots, Time, text};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;

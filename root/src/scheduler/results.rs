@@ -4,7 +4,9 @@ use super::Core;
 use super::job::Phase;
 use super::policy::Notice;
 use crate::record::{Record, State, TaskRecord};
-use sapwood_protocol::*;
+use sapwood_protocol::{
+    AttemptId, Content, End, FileEntry, Finished, JobId, Outcome, TaskIndex, Time, is_safe_path, units,
+};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use super::Core;
 use super::job::Job;
-use sapwood_protocol::*;
+use sapwood_protocol::{JobId, Kind, KindId, Time, WHOLE};
 
 /// What a task is taken to last before any has ended.
 const FIRST_GUESS: f64 = 1.0;

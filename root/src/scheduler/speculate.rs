@@ -1,7 +1,7 @@
 //! `--speculate`: a second copy of a straggler, on a slot that has nothing else to do.
 
 use super::Core;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, NodeId, Slots, Time};
 use std::time::Duration;
 
 /// A task straggles once it has run this many times as long as its step's mean.

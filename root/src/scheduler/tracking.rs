@@ -4,7 +4,7 @@ use super::Core;
 use super::job::Phase;
 use super::policy::Notice;
 use super::share::weight;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, Down, Finished, JobId, Kind, NodeId, TaskIndex, Time, Worker};
 use std::sync::Arc;
 use std::time::Duration;
 

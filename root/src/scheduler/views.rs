@@ -4,7 +4,7 @@ use super::job::{Job, Phase};
 use super::{Core, Scheduler};
 use crate::api::{Demand, JobView, TaskView};
 use crate::record::State;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, JobId, Kind, NodeId, TaskIndex};
 use std::ops::Range;
 
 impl Scheduler {

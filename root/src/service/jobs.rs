@@ -7,7 +7,7 @@ use crate::record::{JobRecord, Submission};
 use crate::scheduler::NewJob;
 use sapwood_node::store::Store;
 use sapwood_plan::Plan;
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, JobId, codec};
 use std::io::{self, BufReader, Read};
 use std::sync::{Arc, PoisonError};
 

@@ -16,7 +16,7 @@ use crate::scheduler::{CANCELLED, Core};
 use sapwood_node::store::{Store, StoreError};
 use sapwood_plan::Plan;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, JobId};
 use serde_bytes::ByteBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::{mpsc, oneshot, watch};

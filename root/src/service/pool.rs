@@ -2,8 +2,8 @@
 
 use super::{Answered, Service, invalid, unable};
 use crate::api::Reply;
-use sapwood_node::net::{Authority, Role, Ticket, TicketError};
-use sapwood_protocol::*;
+use sapwood_protocol::{Answer, Command};
+use sapwood_transport::{Authority, Role, Ticket, TicketError};
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;

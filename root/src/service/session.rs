@@ -2,7 +2,7 @@
 
 use super::Service;
 use crate::api::{Reply, Request};
-use sapwood_node::net::{self, Listener, NetError, Peer, Role};
+use sapwood_transport::{self as net, Listener, NetError, Peer, Role};
 use std::sync::Arc;
 use std::time::SystemTime;
 use tokio::task::JoinSet;

@@ -3,7 +3,7 @@
 use super::{Answered, Service};
 use crate::api::{PAGE_MAX, Progress, Reply, TRANSFER_MAX, TaskView};
 use crate::record::{State, TaskRecord};
-use sapwood_protocol::*;
+use sapwood_protocol::{Answer, Command, JobId, TaskIndex};
 use serde_bytes::ByteBuf;
 use std::sync::Arc;
 use std::time::Duration;

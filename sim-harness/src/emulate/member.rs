@@ -4,7 +4,6 @@
 //! happens when `emulate` is killed.
 
 use anyhow::{Context, bail};
-use sapwood_node::net::Ticket;
 use sapwood_node::{Home, Node, NodeConfig};
 use sapwood_plan::{LocalFile, Plan};
 use sapwood_protocol::node::Machine;
@@ -12,6 +11,7 @@ use sapwood_protocol::port::Direction;
 use sapwood_protocol::{LinkId, NodeId, Slots, Survey, Time, Tuning};
 use sapwood_root::record::State;
 use sapwood_root::{InPlace, Root, RootConfig};
+use sapwood_transport::Ticket;
 use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};

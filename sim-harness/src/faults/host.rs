@@ -7,7 +7,10 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
 use sapwood_protocol::node::{Action, Config, Event, Machine};
-use sapwood_protocol::*;
+use sapwood_protocol::{
+    AttemptId, Blob, Content, Declared, End, FileEntry, Kind, LinkId, Member, NodeId, Outcome, Task, Time,
+    Worker,
+};
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,7 +4,7 @@ use super::world::{Local, SILENCE, Verdict, World};
 use rand::Rng;
 use sapwood_protocol::node::{Event, Rejection};
 use sapwood_protocol::port::{Direction, Lane};
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, Data, Down, Hello, LinkId, Time, Up};
 use std::time::Duration;
 
 #[derive(Debug)]

@@ -6,7 +6,7 @@ use super::world::{Happening, Local, ROOT, SILENCE, Verdict, World};
 use rand::Rng;
 use rand::seq::IteratorRandom;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, Blob, Down, JobId, Task, TaskIndex, Time, Tuning, Up, Worker};
 use sapwood_root::record::{Batch, JobRecord, Record, State, TaskRecord};
 use sapwood_root::scheduler::{CANCELLED, NewJob, Scheduler, Settings, Stored};
 use std::collections::BTreeMap;

@@ -4,7 +4,7 @@ use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use sapwood_plan::{JobOptions, Plan, Wide};
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, BlobId, Slots, TaskIndex};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 

@@ -8,7 +8,7 @@ use super::workload::Workload;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use sapwood_protocol::node::Event;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, Time};
 use sapwood_root::record::State;
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -2,8 +2,8 @@
 
 use crate::topology::Topology;
 use sapwood_protocol::bound::Bound;
-use sapwood_protocol::text::table;
 use sapwood_protocol::units::show_number;
+use sapwood_report::table;
 use serde_json::{Value, json};
 
 fn later_bounds(topology: &Topology) -> impl Iterator<Item = (u64, &str, Bound)> {

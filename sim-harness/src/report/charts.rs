@@ -3,8 +3,8 @@
 use super::{Run, Span};
 use sapwood_protocol::bound::Limit;
 use sapwood_protocol::port::Direction;
-use sapwood_protocol::text::escape_html;
 use sapwood_protocol::units::{show_bandwidth, show_number, show_seconds};
+use sapwood_report::escape_html;
 
 const WIDTH: f64 = 1000.0;
 /// With more leaves than this, their labels would overlap.

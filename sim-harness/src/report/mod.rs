@@ -8,8 +8,9 @@ pub use bound::{bound_json, bound_text};
 
 use crate::topology::Topology;
 use sapwood_protocol::port::{Direction, LinkEstimate};
-use sapwood_protocol::text::{printable, table};
+use sapwood_protocol::text::printable;
 use sapwood_protocol::units::{show_number, show_seconds, show_size};
+use sapwood_report::table;
 use serde_json::{Value, json};
 use std::time::Duration;
 

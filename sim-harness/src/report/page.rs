@@ -1,7 +1,7 @@
 //! A run as one page, with no scripts and nothing to fetch.
 
 use super::{Run, charts};
-use sapwood_protocol::text::escape_html;
+use sapwood_report::escape_html;
 
 fn key(entries: &[(&str, &str)], note: &str) -> String {
     let entry =

@@ -9,7 +9,9 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use sapwood_protocol::node::{Action, Config, Event, Machine};
 use sapwood_protocol::port::Direction;
-use sapwood_protocol::*;
+use sapwood_protocol::{
+    AttemptId, DEFAULT_SILENCE, Down, LinkId, Member, NodeId, Outcome, Slots, Time, Up, Worker,
+};
 use std::collections::VecDeque;
 
 /// Beyond this, nanoseconds no longer fit the clock.

@@ -1,7 +1,10 @@
 //! Stands in for the root: hands equal tasks to the top machine, and counts their results.
 
 use rustc_hash::FxHashSet;
-use sapwood_protocol::*;
+use sapwood_protocol::{
+    AttemptId, Blob, BlobId, Content, Context, Down, FileEntry, Kind, KindId, Request, Slots, Supply, Task,
+    TaskSpec, Tuning, Up,
+};
 use std::sync::Arc;
 use std::time::Duration;
 

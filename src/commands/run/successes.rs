@@ -3,7 +3,7 @@
 use crate::follow::Delivery;
 use anyhow::{Context, Result};
 use sapwood_plan::{Copies, Key, Landing, LocalFile, Plan, Resume, Sources};
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, Content, FileEntry, TaskIndex, codec};
 use sapwood_root::InPlace;
 use sapwood_root::record::{State, TaskRecord};
 use std::collections::{HashMap, HashSet};

@@ -6,9 +6,9 @@ use std::process::Stdio;
 use std::time::{Duration, SystemTime};
 
 use anyhow::{Context, Result, bail};
-use sapwood_node::net::{Ticket, host_name};
 use sapwood_node::runner::detect_slots;
 use sapwood_protocol::{GPU, Slots};
+use sapwood_transport::{Ticket, host_name};
 
 use super::{Lifetime, commands};
 use crate::launch::node::{Home, Launch, NodeOptions};

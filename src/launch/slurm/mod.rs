@@ -11,9 +11,9 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use sapwood_node::net::{DEFAULT_PORT, with_port};
 use sapwood_protocol::text::shell_word;
 use sapwood_protocol::units::parse_duration;
+use sapwood_transport::{DEFAULT_PORT, with_port};
 
 use super::node::{NodeOptions, shell_line};
 use super::process::{

@@ -8,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use sapwood_node::net::{Ticket, advertised, host_name};
+use sapwood_transport::{Ticket, advertised, host_name};
 use serde::{Deserialize, Serialize};
 
 use super::channel::{Action, Frame, Message, Order, Outcome, Receiver, Sender, Tunnel};

@@ -6,8 +6,8 @@ use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use sapwood_node::net::Ticket;
 use sapwood_protocol::Slots;
+use sapwood_transport::Ticket;
 
 use super::Reach;
 use super::channel::{Action, Order, Outcome};

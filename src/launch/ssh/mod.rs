@@ -20,10 +20,10 @@ use std::process::Child;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
-use sapwood_node::net::{self, LinkSettings, NetError, Role, Ticket};
 use sapwood_protocol::text::printable;
 use sapwood_protocol::units::parse_duration;
 use sapwood_root::Client;
+use sapwood_transport::{self as net, LinkSettings, NetError, Role, Ticket};
 use serde_json::json;
 
 use super::node::NodeOptions;

@@ -6,7 +6,7 @@ use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
 use std::time::Duration;
 
-use sapwood_node::net::udp_socket;
+use sapwood_transport::udp_socket;
 
 use super::channel::{PACKET_MAX, Sender};
 

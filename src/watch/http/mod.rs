@@ -16,9 +16,9 @@ use axum::response::{Html, IntoResponse, Response};
 use axum::{Router, routing::get};
 use guard::Guard;
 use metrics_exporter_prometheus::PrometheusHandle;
-use sapwood_node::net;
 use sapwood_protocol::JobId;
 use sapwood_root::Root;
+use sapwood_transport as net;
 use source::{Source, Topic};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 

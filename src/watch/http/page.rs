@@ -5,8 +5,9 @@ use super::guard::TOKEN_FILE;
 use crate::commands::tree;
 use crate::output::count;
 use crate::watch::snapshot::{Snapshot, remarks};
-use sapwood_protocol::text::{escape_html, printable};
+use sapwood_protocol::text::printable;
 use sapwood_protocol::units::{show_seconds, show_size};
+use sapwood_report::escape_html;
 use sapwood_root::api::{JobView, NodeView};
 
 const TEXT_MAX: usize = 1000;

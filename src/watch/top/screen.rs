@@ -10,7 +10,8 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
 use ratatui::widgets::{Block, Borders, Paragraph, Sparkline, Wrap};
-use sapwood_protocol::text::{printable, table};
+use sapwood_protocol::text::printable;
+use sapwood_report::table;
 use sapwood_root::api::{JobView, NodeView};
 use std::collections::VecDeque;
 

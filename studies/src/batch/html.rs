@@ -2,8 +2,8 @@
 
 use super::replay::Metrics;
 use super::report::{Run, Study, WAIT_BANDS};
-use sapwood_protocol::text::escape_html;
 use sapwood_protocol::units::show_seconds;
+use sapwood_report::escape_html;
 
 const STYLE: &str = "
 :root { color-scheme: light dark }

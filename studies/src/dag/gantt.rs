@@ -1,7 +1,8 @@
 //! A Gantt chart for each kind, as one HTML page that loads nothing.
 
-use sapwood_protocol::text::{escape_html, printable};
+use sapwood_protocol::text::printable;
 use sapwood_protocol::units::show_seconds;
+use sapwood_report::escape_html;
 use sapwood_schedulers::dag::{Graph, Task, free_transfer};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BinaryHeap};

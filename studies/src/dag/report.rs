@@ -1,7 +1,8 @@
 //! What `sim dag` prints.
 
-use sapwood_protocol::text::{printable, table};
+use sapwood_protocol::text::printable;
 use sapwood_protocol::units::{show_number, show_seconds};
+use sapwood_report::table;
 use sapwood_schedulers::dag::Policy;
 use serde::Serialize;
 use std::fmt;

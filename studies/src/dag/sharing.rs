@@ -8,8 +8,8 @@ use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 use rand_distr::Exp1;
 use rayon::prelude::*;
-use sapwood_protocol::text::table;
 use sapwood_protocol::units::{parse_duration, show_seconds};
+use sapwood_report::table;
 use sapwood_schedulers::dag::{
     Backfill, Candidate, Cluster, CriticalPathList, Sharing, TaskIndex, Waiting, dispatch,
 };

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 use rand::SeedableRng;
 use rand::rngs::StdRng;
-use sapwood_protocol::text::table;
+use sapwood_report::table;
 use sapwood_schedulers::mapping::{
     Cvb, Distribution, Heuristic, MEASURE_NAMES, Measures, Policy, Search, lower_bound,
 };

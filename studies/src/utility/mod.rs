@@ -8,8 +8,8 @@ use std::fmt;
 use anyhow::{Result, ensure};
 use clap::value_parser;
 use rayon::prelude::*;
-use sapwood_protocol::text::table;
 use sapwood_protocol::units::{parse_size, show_size};
+use sapwood_report::table;
 use sapwood_schedulers::utility::{Capacity, Policy};
 use serde::Serialize;
 

@@ -1,7 +1,7 @@
 //! One step of a mapped job. Its tasks are taken to be alike.
 
 use crate::scheduler::{Job, Phase};
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, JobId, NodeId, Outcome, TaskIndex, Time};
 use sapwood_schedulers::mapping::Policy as Rule;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

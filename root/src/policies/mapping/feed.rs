@@ -3,7 +3,7 @@
 use super::Mapper;
 use super::bag::BagId;
 use crate::scheduler::{Core, Phase};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, JobId, Kind, NodeId, Slots, Time};
 use std::cmp::Reverse;
 
 /// How many nodes `status` names.

@@ -1,7 +1,7 @@
 //! How fast files reach each node, as its ancestors have measured.
 
 use crate::scheduler::Core;
-use sapwood_protocol::*;
+use sapwood_protocol::{Command, DEPTH_MAX, LinkSurvey, NodeId, Survey, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 

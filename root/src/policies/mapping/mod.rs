@@ -18,7 +18,7 @@ use clap::ValueEnum;
 use feed::{Placed, Queue};
 use links::Links;
 use sapwood_plan::{Plan, Step};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, End, Finished, JobId, NodeId, TaskIndex, Time, text};
 use sapwood_schedulers::mapping::Policy as Rule;
 use std::collections::{BTreeMap, BTreeSet};
 use times::{Times, step_key};

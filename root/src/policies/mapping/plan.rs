@@ -5,7 +5,7 @@ use super::bag::BagId;
 use super::feed::Allotment;
 use super::solve::{Cost, Demand, Running, solve};
 use crate::scheduler::{Core, NodeState};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, NodeId, WHOLE};
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

@@ -2,7 +2,7 @@
 
 use crate::scheduler::{Core, Job, recall};
 use sapwood_plan::{Plan, Step};
-use sapwood_protocol::*;
+use sapwood_protocol::{Finished, JobId, Slots, Time, codec};
 use sapwood_schedulers::mapping::{Measures, TimeTable};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;

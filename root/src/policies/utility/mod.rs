@@ -14,7 +14,7 @@ pub use report::{OpenJob, VALUE_TOPIC, ValueView};
 use crate::scheduler::{Core, Notice, Policy, Wait};
 use accounts::{Accounts, Terms};
 use sapwood_plan::Plan;
-use sapwood_protocol::*;
+use sapwood_protocol::{JobId, Time};
 use sapwood_schedulers::utility::{Action, Capacity, JOBS_MAX, Policy as Rule, Scheduler};
 use shape::Shape;
 use std::collections::BTreeMap;

@@ -2,7 +2,7 @@
 
 use super::accounts::Terms;
 use crate::scheduler::{Core, Job, NodeState};
-use sapwood_protocol::*;
+use sapwood_protocol::{JobId, Kind, Member, WHOLE};
 use sapwood_schedulers::utility::{self as model, Capacity};
 use std::collections::BTreeMap;
 use std::time::Duration;

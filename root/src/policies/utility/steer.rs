@@ -3,7 +3,7 @@
 use super::shape::expected_time;
 use super::{Broker, Standing};
 use crate::scheduler::Core;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, JobId, NodeId, Slots, Time};
 use sapwood_schedulers::utility::Phase;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};

@@ -5,7 +5,7 @@ use super::floor::NEVER;
 use super::holds::Claim;
 use super::queue::StepQueue;
 use crate::scheduler::{Core, Wait};
-use sapwood_protocol::*;
+use sapwood_protocol::{JobId, NodeId, TaskIndex, units};
 use sapwood_schedulers::batch::{Reason, Share};
 use std::time::Duration;
 

@@ -6,7 +6,7 @@ use super::holds::{Claim, Seat, width_of};
 use super::sites::Sites;
 use super::want::{Want, saturate};
 use crate::scheduler::Core;
-use sapwood_protocol::*;
+use sapwood_protocol::{Member, NodeId, Slots, Time};
 use sapwood_schedulers::batch::{SiteId, Start};
 use std::cmp::Reverse;
 use std::collections::BTreeMap;

@@ -3,7 +3,7 @@
 use super::holds::{Claim, from_unix, width_of};
 use super::{TaskKey, is_awaited};
 use crate::scheduler::{Core, Phase};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, Command, HoldId, NodeId, Rank, Time, Worker, codec};
 use serde::{Deserialize, Serialize};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

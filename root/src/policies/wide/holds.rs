@@ -1,7 +1,7 @@
 //! The root's side of leased holds.
 
 use crate::scheduler::Core;
-use sapwood_protocol::*;
+use sapwood_protocol::{Command, Hold, HoldId, NodeId, Slots, Time, Worker};
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 

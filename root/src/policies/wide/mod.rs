@@ -20,7 +20,7 @@ use holds::HoldIds;
 use queue::Queue;
 use reservation::Reservation;
 use sapwood_plan::{Plan, Step};
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, JobId, TaskIndex, Time};
 use sites::Sites;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;

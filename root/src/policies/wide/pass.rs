@@ -7,7 +7,7 @@ use super::queue::{StepQueue, Ticket};
 use super::reservation::Reservation;
 use super::{TaskKey, Wide, is_awaited, is_ready};
 use crate::scheduler::Core;
-use sapwood_protocol::*;
+use sapwood_protocol::{Slots, Time};
 use sapwood_schedulers::batch::{Scheduler, Start};
 use std::cmp::Reverse;
 use std::collections::BTreeSet;

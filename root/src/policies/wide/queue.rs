@@ -6,7 +6,7 @@ use super::sites::Sites;
 use super::want::{Want, saturate};
 use super::{TaskKey, is_awaited, is_ready};
 use crate::scheduler::{Core, InOrder, Order};
-use sapwood_protocol::*;
+use sapwood_protocol::{JobId, NodeId, TaskIndex, Time, WHOLE};
 use sapwood_schedulers::batch::{self, Choices, Piece, Scheduler, Site, SiteId};
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};

@@ -4,7 +4,7 @@ use super::TaskKey;
 use super::floor::{Floor, NEVER, Plot, Tenant};
 use super::holds::{Claim, Seat, from_unix};
 use crate::scheduler::Core;
-use sapwood_protocol::*;
+use sapwood_protocol::{Command, NodeId, Slots, Time, codec};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -1,7 +1,7 @@
 //! The sites' numbers, and their speeds: given, or learned from steps whose tasks ran on several sites.
 
 use crate::scheduler::{Core, NodeState, recall};
-use sapwood_protocol::*;
+use sapwood_protocol::{Finished, JobId, NodeId};
 use sapwood_schedulers::batch::SiteId;
 use serde_json::json;
 use std::collections::BTreeMap;

@@ -5,7 +5,7 @@
 
 use super::sites::Sites;
 use crate::scheduler::{Core, NodeState};
-use sapwood_protocol::*;
+use sapwood_protocol::{CPU, GPU, JobId, Kind, MEMORY, Time};
 use sapwood_schedulers::batch::{self, Choices, Piece, Shape, Share, SiteId};
 use std::collections::BTreeMap;
 use std::sync::Arc;

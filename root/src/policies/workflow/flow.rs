@@ -9,7 +9,7 @@ use super::rivals::Rivalry;
 use super::times::Times;
 use crate::scheduler::{Core, InOrder, Job};
 use sapwood_plan::Plan;
-use sapwood_protocol::*;
+use sapwood_protocol::{AttemptId, JobId, KindId, Slots, TaskIndex, Time};
 use std::any::Any;
 use std::collections::BTreeMap;
 use std::sync::Arc;

@@ -59,7 +59,7 @@ pub enum TicketError {
 
 /// What the authority vouches for. It is written into the certificate as a DNS name.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(super) struct Claims {
+pub(crate) struct Claims {
     pub role: Role,
     pub id: u64,
     pub expires: Option<SystemTime>,
@@ -89,7 +89,7 @@ impl Claims {
 
 /// The certificates are in DER and the key in PKCS #8.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(super) struct Contents {
+pub(crate) struct Contents {
     pub addresses: Vec<String>,
     pub authority: Vec<u8>,
     pub certificate: Vec<u8>,
@@ -98,8 +98,8 @@ pub(super) struct Contents {
 
 #[derive(Clone, PartialEq)]
 pub struct Ticket {
-    pub(super) contents: Contents,
-    pub(super) claims: Claims,
+    pub(crate) contents: Contents,
+    pub(crate) claims: Claims,
 }
 
 impl fmt::Debug for Ticket {
@@ -204,7 +204,7 @@ impl Ticket {
     }
 }
 
-pub(super) fn first_u64(hash: &[u8; 32]) -> u64 {
+pub(crate) fn first_u64(hash: &[u8; 32]) -> u64 {
     u64::from_le_bytes(std::array::from_fn(|at| hash[at]))
 }
 
@@ -221,7 +221,7 @@ fn may_hold_a_key(text: &str) -> bool {
 }
 
 /// Writes a draft with mode 0600 beside `path`, for `publish` to put in place.
-pub(super) fn write_private(
+pub(crate) fn write_private(
     path: &Path,
     bytes: &[u8],
     publish: impl FnOnce(&std::fs::File, &Path) -> io::Result<()>,

@@ -1,12 +1,12 @@
 //! How fast a link carries bytes over loopback with nothing else to do: no disk, hash or scheduler.
 //!
-//! `cargo run --release -p sapwood-node --example quic_alone -- 1000000000` prints the seconds taken.
+//! `cargo run --release -p sapwood-transport --example quic_alone -- 1000000000` prints the seconds taken.
 
 use std::error::Error;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use sapwood_node::net::{Authority, LinkSettings, Listener, Role, Ticket, dial, parse_listen};
+use sapwood_transport::{Authority, LinkSettings, Listener, Role, Ticket, dial, parse_listen};
 
 type Outcome<T> = Result<T, Box<dyn Error + Send + Sync>>;
 

@@ -9,10 +9,10 @@ use sapwood_protocol::text::printable;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
-use super::authority::TLS_NAME;
-use super::peer::{claims_of, overdue};
-use super::ticket::Claims;
-use super::{LinkSettings, NetError, Peer, Role, Ticket, address, endpoint};
+use crate::authority::TLS_NAME;
+use crate::peer::{claims_of, overdue};
+use crate::ticket::Claims;
+use crate::{LinkSettings, NetError, Peer, Role, Ticket, address, endpoint};
 
 const ADDRESSES_MAX: usize = 64;
 /// A head start for each address over the next, which on a local network saves the other handshakes.

@@ -7,8 +7,8 @@ use sapwood_protocol::codec::CodecError;
 use sapwood_protocol::text::printable;
 
 /// QUIC close codes. Like the greeting, these never change.
-pub(super) const CLOSED: VarInt = VarInt::from_u32(0);
-pub(super) const REFUSED: VarInt = VarInt::from_u32(1);
+pub(crate) const CLOSED: VarInt = VarInt::from_u32(0);
+pub(crate) const REFUSED: VarInt = VarInt::from_u32(1);
 
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum NetError {

@@ -11,7 +11,7 @@ const ADVERTISED_IPS_MAX: usize = 12;
 const PRIVATE_BRIDGES: [&str; 4] = ["docker", "virbr", "podman", "lxcbr"];
 
 /// The host, which may be empty, and the port.
-pub(super) fn split(text: &str) -> Result<(&str, u16), String> {
+pub(crate) fn split(text: &str) -> Result<(&str, u16), String> {
     let text = text.trim();
     let bad = |why: &str| format!("`{}` {why}; write HOST, HOST:PORT or [IPV6]:PORT", printable(text));
     let (host, port) = if text.parse::<Ipv6Addr>().is_ok() {
@@ -47,7 +47,7 @@ pub fn with_port(text: &str, default: u16) -> Result<String, String> {
 }
 
 /// Blocks while a name is looked up.
-pub(super) fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
+pub(crate) fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
     let found = (host, port).to_socket_addrs().map_err(|_| format!("the name `{host}` is not known"))?;
     Ok(found.collect())
 }
@@ -96,7 +96,7 @@ pub fn host_name() -> String {
     }
 }
 
-pub(super) fn is_this_machine(ip: IpAddr) -> bool {
+pub(crate) fn is_this_machine(ip: IpAddr) -> bool {
     ip.is_loopback() || interfaces().iter().any(|(_, own)| *own == ip)
 }
 

@@ -1,20 +1,14 @@
 //! A blocking client of a root, in this process or across the network.
 
-mod files;
-mod remote;
-
-pub use files::Downloads;
-
 use crate::api::{Demand, JobView, PAGE_MAX, Progress, Reply, Request, TaskView, TreeView};
+use crate::files::Downloads;
 use crate::record::{Submission, TaskRecord};
-use crate::service::Service;
-use remote::Remote;
-use sapwood_node::net::{NetError, Role, Ticket};
+use crate::remote::Remote;
 use sapwood_plan::Plan;
-use sapwood_protocol::*;
+use sapwood_protocol::{JobId, TaskIndex, codec};
+use sapwood_transport::{NetError, Role, Ticket};
 use std::sync::Arc;
 use std::time::Duration;
-use tokio::runtime::Handle;
 
 #[derive(Debug, thiserror::Error)]
 pub enum ClientError {
@@ -27,8 +21,13 @@ pub enum ClientError {
     Net(#[from] NetError),
 }
 
+/// A root in this process.
+pub trait LocalRoot: Send + Sync {
+    fn answer(&self, request: Request) -> Result<Reply, ClientError>;
+}
+
 enum Transport {
-    Local(Arc<Service>, Handle),
+    Local(Box<dyn LocalRoot>),
     Remote(Remote),
 }
 
@@ -43,19 +42,23 @@ macro_rules! ask {
         }
     };
 }
-use ask;
+pub(crate) use ask;
 
-fn refusal(reply: Reply) -> Result<Reply, ClientError> {
-    match reply {
-        Reply::Invalid(cause) => Err(ClientError::Invalid(cause)),
-        Reply::Unable(cause) => Err(ClientError::Unable(cause)),
-        reply => Ok(reply),
+impl Reply {
+    /// An error if the reply says no.
+    pub fn refusal(self) -> Result<Reply, ClientError> {
+        match self {
+            Reply::Invalid(cause) => Err(ClientError::Invalid(cause)),
+            Reply::Unable(cause) => Err(ClientError::Unable(cause)),
+            reply => Ok(reply),
+        }
     }
 }
 
 impl Client {
-    pub(crate) fn local(service: Arc<Service>, runtime: Handle) -> Client {
-        Client(Transport::Local(service, runtime))
+    #[doc(hidden)]
+    pub fn local(root: Box<dyn LocalRoot>) -> Client {
+        Client(Transport::Local(root))
     }
 
     /// Fails if the root cannot be reached now. Later breaks are mended for a while.
@@ -74,26 +77,11 @@ impl Client {
         }
     }
 
-    /// Runs something on a local root's thread.
-    pub(crate) fn wait_for<T: Send + 'static>(
-        &self,
-        work: impl Future<Output = Result<T, Box<Reply>>> + Send + 'static,
-    ) -> Result<T, ClientError> {
-        let stopped = || ClientError::Unable("the root has stopped".into());
-        let Transport::Local(_, runtime) = &self.0 else { return Err(stopped()) };
-        let (sender, receiver) = std::sync::mpsc::sync_channel(1);
-        runtime.spawn(async move { sender.send(work.await).ok() });
-        receiver.recv().map_err(|_| stopped())?.map_err(|reply| refusal(*reply).err().unwrap_or_else(stopped))
-    }
-
     /// Not from within a tokio runtime.
     pub fn call(&self, request: Request) -> Result<Reply, ClientError> {
-        refusal(match &self.0 {
+        Reply::refusal(match &self.0 {
             Transport::Remote(remote) => remote.call(request)?,
-            Transport::Local(service, _) => {
-                let service = service.clone();
-                self.wait_for(async move { Ok(service.answer(request).await) })?
-            }
+            Transport::Local(root) => root.answer(request)?,
         })
     }
 

@@ -1,7 +1,7 @@
 //! A client's connection. It lives on a thread of its own, so that it stays alive while the caller is busy.
 
 use crate::api::{Reply, Request};
-use sapwood_node::net::{self, LinkSettings, NetError, Peer, Role, Ticket};
+use sapwood_transport::{self as net, LinkSettings, NetError, Peer, Role, Ticket};
 use std::sync::mpsc::{SyncSender, sync_channel};
 use std::time::{Duration, Instant};
 use tokio::sync::mpsc;

@@ -8,12 +8,12 @@ use std::time::{Duration, SystemTime};
 use rcgen::{BasicConstraints, CertificateParams, DistinguishedName, DnType, IsCa, Issuer, KeyPair};
 use sapwood_protocol::codec;
 
-use super::ticket::{Claims, Contents, write_private};
-use super::{Role, Ticket, TicketError};
+use crate::ticket::{Claims, Contents, write_private};
+use crate::{Role, Ticket, TicketError};
 
 const FILE_NAME: &str = "authority.key";
 /// Every certificate bears this name. Peers are told apart by role, since addresses change.
-pub(super) const TLS_NAME: &str = "sapwood";
+pub(crate) const TLS_NAME: &str = "sapwood";
 
 pub struct Authority {
     issuer: Issuer<'static, KeyPair>,

@@ -1,8 +1,8 @@
 //! What clients ask of the root, and its replies. The views are also what `--json` prints.
 
 use crate::record::{State, TaskRecord};
-use sapwood_node::net::Role;
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, JobId, Slots, TaskIndex};
+use sapwood_transport::Role;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use std::time::Duration;

@@ -1,11 +1,11 @@
 //! Files to and from the root, many small ones to a request and large ones in pieces.
 
-use super::{Client, ClientError, ask};
 use crate::api::{PAGE_MAX, Reply, Request, TRANSFER_MAX};
+use crate::client::{Client, ClientError, ask};
 use crate::record::Submission;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_plan::{LocalFile, Plan};
-use sapwood_protocol::*;
+use sapwood_protocol::{Blob, BlobId, Content, JobId, codec};
 use serde_bytes::ByteBuf;
 use std::collections::VecDeque;
 use std::fs::File;

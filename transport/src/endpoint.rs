@@ -13,7 +13,7 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use rustls::server::WebPkiClientVerifier;
 use socket2::{Domain, Socket, Type};
 
-use super::{NetError, Ticket};
+use crate::{NetError, Ticket};
 
 const SOCKET_BUFFER: usize = 4 << 20;
 /// Fills 1 Gbit/s over a round trip of 130 ms.
@@ -86,7 +86,7 @@ fn credentials(ticket: &Ticket) -> Result<Credentials, NetError> {
     })
 }
 
-pub(super) fn client_config(
+pub(crate) fn client_config(
     ticket: &Ticket,
     settings: LinkSettings,
 ) -> Result<quinn::ClientConfig, NetError> {
@@ -152,12 +152,12 @@ fn open(
         .map_err(|error| NetError::Bind { address, kind: error.kind(), cause: error.to_string() })
 }
 
-pub(super) fn dialling() -> Result<Endpoint, NetError> {
+pub(crate) fn dialling() -> Result<Endpoint, NetError> {
     open((Ipv4Addr::UNSPECIFIED, 0).into(), EndpointConfig::default(), None)
 }
 
 /// After a restart with the same ticket, it answers packets of old connections with a reset.
-pub(super) fn listening(
+pub(crate) fn listening(
     address: SocketAddr,
     ticket: &Ticket,
     settings: LinkSettings,
@@ -205,7 +205,7 @@ impl HmacKey for ResetKey {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::net::{Authority, FrameReader, FrameWriter, Listener, Role, dial};
+    use crate::{Authority, FrameReader, FrameWriter, Listener, Role, dial};
 
     fn root_ticket() -> Ticket {
         Authority::open(tempfile::tempdir().unwrap().path()).unwrap().issue(Role::Root, vec![], None).unwrap()
@@ -252,9 +252,8 @@ mod tests {
         let config = client_config(&ticket, LinkSettings::default()).unwrap();
         let connection =
             endpoint.connect_with(config, listener.local_addr(), "sapwood").unwrap().await.unwrap();
-        let near = crate::net::Peer::greet(connection, ticket.claims, sapwood_protocol::PROTOCOL_VERSION)
-            .await
-            .unwrap();
+        let near =
+            crate::Peer::greet(connection, ticket.claims, sapwood_protocol::PROTOCOL_VERSION).await.unwrap();
         let mut writer = FrameWriter::new(near.connection.open_uni().await.unwrap());
         writer.send_with_bytes(&(), vec![7; 1 << 20].into()).await.unwrap();
         let far = listener.accept().await.unwrap();

@@ -9,9 +9,9 @@ use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
 
-use super::error::CLOSED;
-use super::peer::CLOSE_WAIT;
-use super::{LinkSettings, NetError, Peer, Ticket, endpoint};
+use crate::error::CLOSED;
+use crate::peer::CLOSE_WAIT;
+use crate::{LinkSettings, NetError, Peer, Ticket, endpoint};
 
 /// Past this many handshakes at once, a caller must first show that it receives at its address.
 const HANDSHAKES_UNPROVEN: usize = 64;

@@ -6,14 +6,14 @@ use quinn::{Connection, ReadExactError, RecvStream, SendStream};
 use rustls::pki_types::CertificateDer;
 use sapwood_protocol::units::show_seconds;
 
-use super::error::{CLOSED, REFUSED};
-use super::ticket::Claims;
-use super::{FrameReader, FrameWriter, NetError, Role};
+use crate::error::{CLOSED, REFUSED};
+use crate::ticket::Claims;
+use crate::{FrameReader, FrameWriter, NetError, Role};
 
 /// Each side first sends this and its version as a little-endian `u32`. No version may change that.
 const GREETING: &[u8; 8] = b"sapwood\n";
 /// How long a close may wait for its packet to leave.
-pub(super) const CLOSE_WAIT: Duration = Duration::from_millis(20);
+pub(crate) const CLOSE_WAIT: Duration = Duration::from_millis(20);
 
 /// The fields may be moved apart: the socket lives as long as the connection or one of its streams.
 #[derive(Debug)]
@@ -46,7 +46,7 @@ impl Peer {
     }
 
     /// The dialling side's half of the greeting.
-    pub(super) async fn greet(
+    pub(crate) async fn greet(
         connection: Connection,
         claims: Claims,
         version: u32,
@@ -59,7 +59,7 @@ impl Peer {
     }
 
     /// The listening side's half.
-    pub(super) async fn answer(connection: Connection, version: u32) -> Result<Peer, NetError> {
+    pub(crate) async fn answer(connection: Connection, version: u32) -> Result<Peer, NetError> {
         let (mut send, mut receive) = connection.accept_bi().await?;
         let checked = read_version(&mut receive).await.and_then(|theirs| {
             same_version(theirs, version)?;
@@ -104,7 +104,7 @@ fn refuse_for(connection: &Connection, error: &NetError) {
     }
 }
 
-pub(super) fn claims_of(connection: &Connection) -> Result<Claims, NetError> {
+pub(crate) fn claims_of(connection: &Connection) -> Result<Claims, NetError> {
     let chain = connection.peer_identity().and_then(|any| any.downcast::<Vec<CertificateDer>>().ok());
     chain
         .and_then(|chain| Claims::of(chain.first()?))
@@ -112,7 +112,7 @@ pub(super) fn claims_of(connection: &Connection) -> Result<Claims, NetError> {
 }
 
 /// How long ago the ticket expired, by this machine's clock.
-pub(super) fn overdue(claims: Claims) -> Option<Duration> {
+pub(crate) fn overdue(claims: Claims) -> Option<Duration> {
     claims.expires?.elapsed().ok()
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use sapwood_node::net::*;
+use sapwood_transport::*;
 
 fn ticket(addresses: Vec<String>) -> Ticket {
     static AUTHORITY: std::sync::LazyLock<Authority> =

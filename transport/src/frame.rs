@@ -8,7 +8,7 @@ use sapwood_protocol::codec::{self, FRAME_MAX};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
-use super::NetError;
+use crate::NetError;
 
 /// The most raw bytes that may follow one header.
 pub const BYTES_MAX: usize = 4 << 20;

@@ -4,9 +4,9 @@ use std::net::{SocketAddr, UdpSocket};
 use std::time::Duration;
 
 use bytes::Bytes;
-use sapwood_node::net::*;
 use sapwood_protocol::PROTOCOL_VERSION;
 use sapwood_protocol::codec::FRAME_MAX;
+use sapwood_transport::*;
 
 const PATIENCE: Duration = Duration::from_secs(30);
 
