@@ -3,8 +3,11 @@
 mod command;
 mod emulate;
 pub mod faults;
+#[doc(hidden)]
 pub mod report;
+#[doc(hidden)]
 pub mod sim;
+#[doc(hidden)]
 pub mod topology;
 mod wire;
 
