@@ -6,11 +6,13 @@
 pub mod bound;
 pub mod codec;
 mod dispatch;
+mod fixed;
 mod ids;
 mod message;
 pub mod node;
 pub mod port;
 mod slots;
+pub mod stored;
 mod task;
 pub mod text;
 mod time;

@@ -16,7 +16,7 @@ const COUNT_MAX: f64 = 1e6;
 
 /// Thousandths by name, in order of name. An absent name is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Slots(Vec<(String, u64)>);
+pub struct Slots(pub(crate) Vec<(String, u64)>);
 
 impl Slots {
     pub fn cpus(count: u64) -> Slots {

@@ -17,6 +17,13 @@ pub struct Blob {
     pub size: u64,
 }
 
+/// The blob of all that the hasher has been fed.
+impl From<&blake3::Hasher> for Blob {
+    fn from(hasher: &blake3::Hasher) -> Blob {
+        Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Content {
     Inline(Vec<u8>),

@@ -1,23 +1,9 @@
-//! The one place that turns values into bytes and back.
+//! Bare bincode, which cannot change: for what version 1 stored, and for hashes.
 
+use super::error::{CodecError, FRAME_MAX, RECORD_MAX};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io::{Read, Write};
-
-/// The largest frame that a peer may send.
-pub const FRAME_MAX: usize = 32 << 20;
-/// The largest stored value, such as the item list of a job.
-pub const RECORD_MAX: usize = 2 << 30;
-
-#[derive(Debug, thiserror::Error)]
-pub enum CodecError {
-    #[error("a message of {0} bytes is over the limit of {FRAME_MAX}")]
-    Oversized(usize),
-    #[error("unreadable data: {0}")]
-    Malformed(String),
-    #[error("cannot write: {0}")]
-    Unwritten(String),
-}
 
 /// Appends the value to `out`.
 pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
