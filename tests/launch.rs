@@ -1,4 +1,4 @@
-//! The launchers with stand-ins for ssh and Slurm. `scripts/test-launch.sh` uses the real ones.
+//! The launchers with stand-ins for ssh and Slurm. `tests/system/launch.sh` uses the real ones.
 
 use std::os::unix::fs::PermissionsExt;
 use std::path::PathBuf;

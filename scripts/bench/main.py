@@ -161,7 +161,7 @@ def main() -> int:
         if obstacle := sandbox.obstacle():
             raise Failure(f"network namespaces cannot be made here: {obstacle}")
         prepare(args)
-        return sandbox.enter("bench.main")
+        return sandbox.enter()
     except (Failure, OSError, ValueError, subprocess.CalledProcessError) as error:
         say(f"benchmark: {error}")
         return 2

@@ -41,14 +41,14 @@ def folder() -> Path | None:
     return Path(os.environ[FOLDER])
 
 
-def enter(module: str) -> int:
-    """Runs the module with the same arguments inside, and returns its exit code."""
+def enter() -> int:
+    """Runs this program with the same arguments inside, and returns its exit code."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     with tempfile.TemporaryDirectory(prefix="sapwood-bench-", ignore_cleanup_errors=True) as work:
         unwanted = ("SAPWOOD_STATE", "SAPWOOD_TICKET", "http_proxy", "HTTP_PROXY", "all_proxy", "ALL_PROXY")
         env = {name: value for name, value in os.environ.items() if name not in unwanted} | {FOLDER: work}
         try:
-            command = [*_command(), sys.executable, "-m", module, *sys.argv[1:]]
+            command = [*_command(), sys.executable, "-B", *sys.orig_argv[1:]]
             return subprocess.run(command, env=env, check=False).returncode
         except KeyboardInterrupt:
             return 130

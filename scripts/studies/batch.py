@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Makes the figures of docs/batch-policies.md, and exits 1 if one misses its target.
 
-Example: scripts/study-batch.py --logs ../shared/data/swf expected adaptive
+Example: scripts/studies/batch.py --logs ~/swf expected adaptive
 """
 
 import argparse

@@ -1,3 +1,4 @@
+#!/usr/bin/env python3
 """Tests of sapwood on real, shaped links between network namespaces, and with a large file."""
 
 import argparse
@@ -7,10 +8,13 @@ import sys
 import time
 from pathlib import Path
 
-from . import sandbox
-from .network import HEAD_ADDRESS, Host, cable, star
-from .pool import Pool
-from .processes import MB, Failure, Run, check, fresh_run, memory_mb, random_file, wait_until
+# Hosts, links and pools are the benchmark's.
+sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "scripts"))
+
+from bench import sandbox
+from bench.network import HEAD_ADDRESS, Host, cable, star
+from bench.pool import Pool
+from bench.processes import MB, Failure, Run, check, fresh_run, memory_mb, random_file, wait_until
 
 # Slow enough for a debug build to fill.
 LINKS_MBIT_S = (20, 6, 2)
@@ -111,8 +115,8 @@ TESTS = {"bandwidth": bandwidth, "relay": relay, "new-address": new_address, "la
 
 
 def main() -> int:
-    example = "Example: scripts/test-namespaces target/release/sapwood"
-    parser = argparse.ArgumentParser(prog="scripts/test-namespaces", description=__doc__, epilog=example)
+    example = "Example: tests/system/namespaces.py target/release/sapwood"
+    parser = argparse.ArgumentParser(description=__doc__, epilog=example)
     parser.add_argument("binary", type=lambda text: Path(text).resolve(), help="the sapwood to test")
     parser.add_argument("--megabytes", type=int, default=1000, help="the large file's size (default: 1000)")
     parser.add_argument("--only", nargs="+", choices=TESTS, default=TESTS)
@@ -123,7 +127,7 @@ def main() -> int:
         if obstacle := sandbox.obstacle():
             print(f"skipped: network namespaces cannot be made here: {obstacle}")
             return 0
-        return sandbox.enter("bench.namespace_tests")
+        return sandbox.enter()
     failures = 0
     for name in args.only:
         began = time.monotonic()

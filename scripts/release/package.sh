@@ -1,14 +1,14 @@
 #!/usr/bin/env bash
 # Builds a static Linux binary and a Debian package for this machine's architecture.
 #
-# Usage: scripts/package.sh [FOLDER]     (default: target/dist)
+# Usage: scripts/release/package.sh [FOLDER]     (default: target/dist)
 # PROFILE=dev packs a debug build, which is enough to test the package.
 # Needs cargo, a C compiler with static glibc (libc6-dev), python3 and dpkg-deb.
 set -euo pipefail
 umask 022
 
-out=$(realpath -m "${1:-$(dirname "$0")/../target/dist}")
-cd "$(dirname "$0")/.."
+out=$(realpath -m "${1:-$(dirname "$0")/../../target/dist}")
+cd "$(dirname "$0")/../.."
 host=$(rustc -vV | sed -n 's/^host: //p')
 [[ $host == *-linux-* ]] || { echo "this script builds for Linux only, not for $host" >&2; exit 2; }
 

@@ -15,7 +15,7 @@ from typing import Any
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sapwood", default=str(Path(__file__).parent.parent / "target/release/sapwood"))
+    parser.add_argument("--sapwood", default=str(Path(__file__).parents[2] / "target/release/sapwood"))
     parser.add_argument("--tasks", type=int, default=1_000_000)
     parser.add_argument("--restarts", type=int, default=5)
     args = parser.parse_args()

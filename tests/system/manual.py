@@ -20,7 +20,7 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-PROJECT = Path(__file__).resolve().parent.parent
+PROJECT = Path(__file__).resolve().parents[2]
 FENCED = re.compile(r"^(<!-- run -->\n+)?```(\w*)\n(.*?)^```", re.MULTILINE | re.DOTALL)
 PAGE_TIME_S = 120
 OPERATORS = "();|&<>"

@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The ssh part of test-launch.sh, which sources it.
+# The ssh part of launch.sh, which sources it.
 #
 #   this machine ─┬─ open      UDP gets through
 #                 ├─ walled    nftables drops UDP

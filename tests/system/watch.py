@@ -123,7 +123,7 @@ def check_page(pool: Pool, screenshots: Path | None) -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--binary", type=Path, default=Path(__file__).parent.parent / "target/debug/sapwood")
+    parser.add_argument("--binary", type=Path, default=Path(__file__).parents[2] / "target/debug/sapwood")
     parser.add_argument("--screenshots", type=Path, metavar="FOLDER")
     args = parser.parse_args()
     if missing := [tool for tool in ("chromium", "promtool", "tmux") if not shutil.which(tool)]:

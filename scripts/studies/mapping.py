@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 from statistics import mean
 
-BUILT_IN = Path(__file__).resolve().parent.parent / "schedulers/src/mapping/built-in.tree"
+BUILT_IN = Path(__file__).resolve().parents[2] / "schedulers/src/mapping/built-in.tree"
 
 
 def sim(binary: str, *words: str) -> str:

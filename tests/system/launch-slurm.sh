@@ -1,5 +1,5 @@
 # shellcheck shell=bash disable=SC2154
-# The Slurm part of test-launch.sh, which sources it: two nodes of 4 cores and 2 GPUs each, on loopback.
+# The Slurm part of launch.sh, which sources it: two nodes of 4 cores and 2 GPUs each, on loopback.
 
 mkdir slurm
 export SLURM_CONF=$work/slurm/slurm.conf

@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Tests `sapwood launch` against a real sshd and a real Slurm.
 #
-#   scripts/test-launch.sh [BINARY [ssh|slurm]]
+#   tests/system/launch.sh [BINARY [ssh|slurm]]
 #
 # Needs root, and Debian's openssh-server, slurm-wlm, nftables, iproute2 and jq. Every server runs in network,
 # mount and process namespaces of the script's own, with its own keys and config, and ends with the script.
@@ -11,7 +11,7 @@ if [[ ${1:-} != --inside ]]; then
     for tool in sshd ssh slurmctld slurmd sbatch nft ip jq unshare script; do
         command -v "$tool" >/dev/null || { echo "$tool is not installed" >&2; exit 2; }
     done
-    binary=$(realpath "${1:-$(dirname "$0")/../target/debug/sapwood}")
+    binary=$(realpath "${1:-$(dirname "$0")/../../target/debug/sapwood}")
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
     timeout --signal=KILL 300 unshare --net --mount --pid --fork --kill-child --mount-proc \
@@ -69,6 +69,6 @@ stop_root() {
 
 for part in $parts; do
     # shellcheck source=/dev/null
-    source "$here/test-launch-$part.sh"
+    source "$here/launch-$part.sh"
 done
 echo "all passed"

@@ -229,7 +229,7 @@ def run(pool: Pool, args: argparse.Namespace) -> list[str]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sapwood", default=str(Path(__file__).parent.parent / "target/release/sapwood"))
+    parser.add_argument("--sapwood", default=str(Path(__file__).parents[2] / "target/release/sapwood"))
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--nodes", type=int, default=20, help="a fifth of them relays; at least 5")
     parser.add_argument("--tasks", type=int, default=20_000)

@@ -2,7 +2,7 @@
 # Two jobs on two real nodes, each job four times faster on a different node: plain pulling against --map auto.
 # Every run has a new root, which knows nothing. Fails if --map is not at least 25% sooner, by the medians.
 #
-# Usage: [SAPWOOD=path] scripts/live-mapping.sh [TASKS_PER_JOB [RUNS]]
+# Usage: [SAPWOOD=path] scripts/studies/live-mapping.sh [TASKS_PER_JOB [RUNS]]
 set -euo pipefail
 
 sapwood=${SAPWOOD:-sapwood}

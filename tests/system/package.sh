@@ -1,11 +1,11 @@
 #!/usr/bin/env bash
-# Checks what scripts/package.sh has built, the crates and `cargo install --git`, outside the checkout.
+# Checks what scripts/release/package.sh has built, the crates and `cargo install --git`, outside the checkout.
 #
-# Usage: scripts/test-package.sh [deb] [crates] [install]     (default: all three)
+# Usage: tests/system/package.sh [deb] [crates] [install]     (default: all three)
 # `install` makes a debug build of the last commit. `deb` needs man.
 set -euo pipefail
 
-project=$(realpath "$(dirname "$0")/..")
+project=$(realpath "$(dirname "$0")/../..")
 scratch=$(mktemp -d)
 root=
 trap '[[ -z $root ]] || kill "$root"; wait; rm -rf "$scratch"' EXIT
