@@ -19,9 +19,10 @@ const SECONDS_MIN: f64 = 1e-6;
 pub struct Learned {
     pub mean_s: f64,
     pub runs: u64,
-    announced_s: f64,
+    /// The mean when it last made plans stale.
+    pub announced_s: f64,
     /// The table's count of records when this pair last ran.
-    stamp: u64,
+    pub stamp: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,6 +36,18 @@ pub struct Estimate {
 pub struct TimeTable {
     steps: BTreeMap<String, BTreeMap<String, Learned>>,
     records: u64,
+}
+
+/// Rebuilds a table from its [`TimeTable::pairs`].
+impl FromIterator<(String, String, Learned)> for TimeTable {
+    fn from_iter<I: IntoIterator<Item = (String, String, Learned)>>(pairs: I) -> TimeTable {
+        let mut table = TimeTable::default();
+        for (step, node, pair) in pairs {
+            table.records = table.records.max(pair.stamp);
+            table.steps.entry(step).or_default().insert(node, pair);
+        }
+        table
+    }
 }
 
 impl TimeTable {
