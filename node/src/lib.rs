@@ -1,23 +1,36 @@
 //! A sapwood node: a blob store and a task runner around the state machine of `sapwood-protocol`.
 //!
-//! A [`Hub`] is the part that every node has, the root too. A [`Node`] adds the link to a parent.
+//! Open a [`Node`] from a [`NodeConfig`] and run it. What this page does not list serves sapwood's other
+//! crates, and may change in any release.
 
 mod clock;
+#[doc(hidden)]
+pub mod driver;
+#[doc(hidden)]
+pub mod executor;
 mod flags;
 mod home;
 mod hub;
 mod node;
-mod pump;
+#[doc(hidden)]
 pub mod runner;
+#[doc(hidden)]
 pub mod store;
 mod uplink;
 mod wire;
 
-pub use clock::Clock;
-pub use flags::TuningFlags;
-pub use home::{Home, HomeError, state_root, write_atomically};
-pub use hub::{Hub, HubConfig, HubError, HubEvent, Upstream};
+pub use home::{Home, HomeError};
+pub use hub::HubError;
 pub use node::{Node, NodeConfig, NodeError, Signal};
-pub use pump::watch_machine;
 /// Tickets and links, which a [`NodeConfig`] names.
 pub use sapwood_transport as net;
+pub use store::StoreError;
+
+#[doc(hidden)]
+pub use {
+    clock::Clock,
+    driver::Upstream,
+    flags::TuningFlags,
+    home::{state_root, write_atomically},
+    hub::{Hooks, Hub, HubConfig, HubEvent},
+};

@@ -1,7 +1,7 @@
 //! The life of a node that has a parent: joining, serving, and leaving.
 
 use crate::home::{Home, HomeError, state_root};
-use crate::hub::{Hub, HubConfig, HubError};
+use crate::hub::{Hooks, Hub, HubConfig, HubError};
 use crate::runner;
 use crate::uplink::Uplink;
 use sapwood_protocol::node::{Config, Event};
@@ -9,8 +9,6 @@ use sapwood_protocol::{DEFAULT_SILENCE, Member, Slots, Time, Tuning};
 use sapwood_transport::{self as net, LinkSettings, Listener, NetError, Role, Ticket};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::Duration;
 use tokio::sync::mpsc;
 
@@ -46,8 +44,6 @@ pub struct NodeConfig {
     pub silence: Duration,
     /// What differs from the default wins over what is inherited.
     pub tuning: Tuning,
-    /// The compute time of rehearsal tasks, in nanoseconds.
-    pub rehearsal: Arc<AtomicU64>,
 }
 
 impl NodeConfig {
@@ -71,7 +67,6 @@ impl NodeConfig {
             via: None,
             silence: DEFAULT_SILENCE,
             tuning: Tuning::default(),
-            rehearsal: Arc::default(),
         }
     }
 }
@@ -110,6 +105,11 @@ pub struct Node {
 impl Node {
     /// Call it inside a tokio runtime.
     pub fn open(config: NodeConfig) -> Result<Node, NodeError> {
+        Node::open_with(config, Hooks::default())
+    }
+
+    #[doc(hidden)]
+    pub fn open_with(config: NodeConfig, hooks: Hooks) -> Result<Node, NodeError> {
         if config.ticket.role() != Role::Node {
             let reason = format!("this is a {} ticket; joining takes a node ticket", config.ticket.role());
             return Err(NetError::Refused(reason).into());
@@ -140,8 +140,7 @@ impl Node {
         };
         let own_folder = |scratch: &PathBuf| scratch.join(format!("sapwood-{:016x}", home.worker.node.0));
         let folder = config.scratch.as_ref().map_or(home.path.clone(), own_folder);
-        let rehearsal = config.rehearsal.clone();
-        let mut hub = Hub::open(HubConfig { machine: Config::new(member), folder, gpus, rehearsal })?;
+        let mut hub = Hub::open(HubConfig { machine: Config::new(member), folder, gpus, hooks })?;
         let mut cached = 0;
         for (blob, held) in hub.store.inventory() {
             cached += held;

@@ -8,13 +8,12 @@ use crate::policies;
 use crate::restore::{Opening, restore};
 use crate::scheduler::{Scheduler, Settings};
 use crate::service::{Service, Tickets};
-use sapwood_node::{Home, HomeError, Hub, HubConfig, HubError, runner};
+use sapwood_node::{Home, HomeError, Hooks, Hub, HubConfig, HubError, runner};
 use sapwood_protocol::node::Config;
 use sapwood_protocol::{DEFAULT_SILENCE, Member, Slots, Tuning, Worker};
 use sapwood_transport::{self as net, Authority, LinkSettings, Listener, NetError, Role, TicketError};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 use tokio::runtime::Handle;
@@ -39,8 +38,6 @@ pub struct RootConfig {
     pub temporary: bool,
     /// Rebuild a damaged journal from what can be read of it, and do not refuse it.
     pub salvage: bool,
-    /// The compute time of rehearsal tasks, in nanoseconds.
-    pub rehearsal: Arc<AtomicU64>,
 }
 
 impl RootConfig {
@@ -58,7 +55,6 @@ impl RootConfig {
             policies: policies::Choices::default(),
             temporary: false,
             salvage: false,
-            rehearsal: Arc::default(),
         }
     }
 
@@ -97,6 +93,11 @@ pub struct Root {
 impl Root {
     /// Returns once the root serves and its tickets are in its folder.
     pub fn start(config: RootConfig) -> Result<Root, RootError> {
+        Root::start_with(config, Hooks::default())
+    }
+
+    #[doc(hidden)]
+    pub fn start_with(config: RootConfig, hooks: Hooks) -> Result<Root, RootError> {
         runner::raise_file_limit();
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let handle = runtime.handle().clone();
@@ -104,7 +105,7 @@ impl Root {
         let thread = std::thread::Builder::new().name("root".into()).spawn(move || {
             runtime.block_on(async {
                 let (calls, inbox) = mpsc::channel(CALLS_MAX);
-                let (actor, service, mut listener) = match open(&config, calls) {
+                let (actor, service, mut listener) = match open(&config, hooks, calls) {
                     Ok(parts) => parts,
                     Err(error) => return drop(opened.send(Err(error))),
                 };
@@ -161,7 +162,11 @@ impl Drop for Root {
 
 type Parts = (Actor, Arc<Service>, Option<Listener>);
 
-fn open(config: &RootConfig, calls: mpsc::Sender<crate::actor::Call>) -> Result<Parts, RootError> {
+fn open(
+    config: &RootConfig,
+    hooks: Hooks,
+    calls: mpsc::Sender<crate::actor::Call>,
+) -> Result<Parts, RootError> {
     let folder = config.data_folder();
     if config.temporary {
         let _ = std::fs::remove_dir_all(&folder);
@@ -181,8 +186,7 @@ fn open(config: &RootConfig, calls: mpsc::Sender<crate::actor::Call>) -> Result<
     };
     // The journal says which blobs a root keeps, so its node caches none.
     let machine = Config { cached_files: 0, ..Config::new(member) };
-    let hub =
-        Hub::open(HubConfig { machine, folder: folder.clone(), gpus, rehearsal: config.rehearsal.clone() })?;
+    let hub = Hub::open(HubConfig { machine, folder: folder.clone(), gpus, hooks })?;
     let Worker { node, incarnation } = config.home.worker;
     let settings =
         Settings { tuning: config.tuning, silence: config.silence, node, policies: config.policies.clone() };

@@ -1,40 +1,50 @@
-//! The actor that every node has, the root too: it carries out what the state machine decides.
+//! The actor that every node has, the root too: a driver with a real store, real links and an executor.
 //!
 //! Its owner loops over [`Hub::next`], [`Hub::handle`], [`Hub::settle`] and [`Hub::flush`].
 
 mod children;
-mod results;
+mod event;
+mod work;
 
-use crate::Clock;
-use crate::runner::{self, Launch, Runner, RunnerConfig};
+pub use crate::driver::Upstream;
+
+use crate::clock::Clock;
+use crate::driver::{Driver, Pending};
+use crate::executor::{Executor, Finished};
+use crate::runner::{Runner, RunnerConfig};
 use crate::store::{Store, StoreError};
 use crate::wire::Heard;
 use children::Children;
-use sapwood_protocol::node::{Action, Config, Event, Machine};
-use sapwood_protocol::{Answer, Blob, Hello, LinkId, Time, Up};
-use sapwood_transport::Peer;
-use std::collections::VecDeque;
+use event::Arrival;
+use sapwood_protocol::node::{Config, Event, Machine};
+use sapwood_protocol::{Blob, Data, Hello, LinkId, Time, Up};
+use sapwood_transport::{self as net, Peer};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
-use std::time::Duration;
 use tokio::sync::mpsc;
+use work::LiveWork;
 
 const MAILBOX_MAX: usize = 64;
 const RESULTS_MAX: usize = 4096;
-/// The end of a running task's log that `log` shows.
-const PEEK_MAX: usize = 1 << 20;
-const PAUSE: Duration = Duration::from_secs(2);
-/// A paused node goes on once this much disk is free.
-const ROOM_MIN: u64 = 1 << 20;
+const REVOKED: &str = "the ticket has been revoked";
 
 pub struct HubConfig {
     pub machine: Config,
     /// Holds the blob store and the tasks' folders.
     pub folder: PathBuf,
     pub gpus: Vec<String>,
-    /// The compute time of rehearsal tasks, in nanoseconds.
-    pub rehearsal: Arc<AtomicU64>,
+    pub hooks: Hooks,
+}
+
+type StartExecutor = Box<dyn FnOnce(Store, mpsc::Sender<Finished>) -> Box<dyn Executor> + Send>;
+type Observer = Box<dyn FnMut(Time, &mut Machine) + Send + Sync>;
+
+/// What the program that hosts a hub may put into it.
+#[derive(Default)]
+pub struct Hooks {
+    /// In place of the runner. It is given the store, and where to send its results.
+    pub executor: Option<StartExecutor>,
+    /// Sees the machine each time that it has settled.
+    pub observer: Option<Observer>,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -45,77 +55,58 @@ pub enum HubError {
     Scratch { path: PathBuf, cause: std::io::Error },
 }
 
-/// What stands above a hub: the link to a parent, or the root's scheduler.
-pub trait Upstream {
-    fn hear(&mut self, message: Up);
-    /// The machine cannot stay below this parent.
-    fn reject(&mut self, reason: String);
-    /// Whether a blob must stay in the store although the machine has no more use for it.
-    fn keeps(&mut self, blob: Blob) -> bool;
-    /// A blob in the store cannot be read.
-    fn unreadable(&mut self, blob: Blob, cause: &str);
-}
-
-pub struct HubEvent(Inner);
-
-enum Inner {
-    Greeted(Box<Peer>, Hello),
-    /// The serial tells a link from an earlier one with the same id.
-    Child {
-        link: LinkId,
-        serial: u64,
-        heard: Heard<Up>,
-    },
-    Ended(Box<runner::Finished>),
-    Machine(Box<Event>),
-    Unreadable(Blob, String),
-    Due,
-}
+pub struct HubEvent(Arrival);
 
 pub struct Hub {
     pub machine: Machine,
     pub store: Store,
     pub clock: Clock,
-    pub(crate) children: Children,
-    runner: Runner,
-    mailbox: mpsc::Sender<Inner>,
-    inbox: mpsc::Receiver<Inner>,
-    ended: mpsc::Receiver<runner::Finished>,
-    /// Tasks that SIGTERM has ended, and until when they wait to see whether the node gets it too.
-    terminated: VecDeque<(Time, runner::Finished)>,
-    paused_until: Option<Time>,
-    unreadable: Vec<(Blob, String)>,
+    pending: Pending,
+    children: Children,
+    work: LiveWork,
+    observer: Option<Observer>,
+    inbox: mpsc::Receiver<Arrival>,
+    ended: mpsc::Receiver<Finished>,
 }
 
 impl Hub {
     /// Call it inside a tokio runtime.
     pub fn open(config: HubConfig) -> Result<Hub, HubError> {
-        let store = Store::open(&config.folder.join("blobs"))?;
+        let HubConfig { machine, folder, gpus, hooks } = config;
+        let store = Store::open(&folder.join("blobs"))?;
         let (finished, ended) = mpsc::channel(RESULTS_MAX);
-        let scratch = config.folder.join("tasks");
-        let runner = RunnerConfig {
-            node_name: config.machine.member.name.clone(),
-            scratch: scratch.clone(),
-            gpus: config.gpus,
-            rehearsal: config.rehearsal,
+        let executor = match hooks.executor {
+            Some(start) => start(store.clone(), finished),
+            None => {
+                let path = folder.join("tasks");
+                let config =
+                    RunnerConfig { node_name: machine.member.name.clone(), scratch: path.clone(), gpus };
+                let runner = Runner::start(config, store.clone(), finished);
+                Box::new(runner.map_err(|cause| HubError::Scratch { path, cause })?)
+            }
         };
-        let runner = Runner::start(runner, store.clone(), finished)
-            .map_err(|cause| HubError::Scratch { path: scratch, cause })?;
         let clock = Clock::start();
         let (mailbox, inbox) = mpsc::channel(MAILBOX_MAX);
         Ok(Hub {
-            machine: Machine::new(clock.now(), config.machine),
+            machine: Machine::new(clock.now(), machine),
+            pending: Pending::default(),
+            children: Children::new(mailbox.clone()),
+            work: LiveWork { executor, store: store.clone(), mailbox },
+            observer: hooks.observer,
             store,
             clock,
-            children: Children::default(),
-            runner,
-            mailbox,
             inbox,
             ended,
-            terminated: VecDeque::new(),
-            paused_until: None,
-            unreadable: Vec::new(),
         })
+    }
+
+    fn driver_and_work(&mut self) -> (Driver<'_, Store, Children>, &mut LiveWork) {
+        let Hub { machine, pending, store: blobs, children: links, work, clock, .. } = self;
+        (Driver { now: clock.now(), machine, pending, blobs, links }, work)
+    }
+
+    fn driver(&mut self) -> Driver<'_, Store, Children> {
+        self.driver_and_work().0
     }
 
     pub fn step(&mut self, event: Event) {
@@ -124,129 +115,131 @@ impl Hub {
 
     /// Cancel-safe. Also returns at `also`, so that the owner needs no timer of its own.
     pub async fn next(&mut self, also: Option<Time>) -> HubEvent {
-        let terminated = self.terminated.front().map(|(until, _)| *until);
-        let deadline =
-            [self.machine.next_deadline(), self.paused_until, terminated, also].into_iter().flatten().min();
+        let deadlines = [self.machine.next_deadline(), self.pending.next_deadline(), also];
         HubEvent(tokio::select! {
             biased;
-            Some(finished) = self.ended.recv() => Inner::Ended(Box::new(finished)),
-            Some(event) = self.inbox.recv() => event,
-            () = self.clock.sleep_until(deadline) => Inner::Due,
+            Some(finished) = self.ended.recv() => Arrival::Ended(Box::new(finished)),
+            Some(arrival) = self.inbox.recv() => arrival,
+            () = self.clock.sleep_until(deadlines.into_iter().flatten().min()) => Arrival::Due,
         })
     }
 
     /// Also takes whatever else is waiting, so that decisions are made once for the batch.
     pub fn handle(&mut self, event: HubEvent) {
-        self.handle_one(event.0);
+        self.take(event.0);
         for _ in 0..self.ended.len() {
-            self.ended.try_recv().into_iter().for_each(|finished| self.task_ended(finished));
+            self.ended.try_recv().into_iter().for_each(|finished| self.driver().task_ended(finished));
         }
         for _ in 0..self.inbox.len() {
-            self.inbox.try_recv().into_iter().for_each(|event| self.handle_one(event));
+            self.inbox.try_recv().into_iter().for_each(|arrival| self.take(arrival));
         }
     }
 
-    fn handle_one(&mut self, event: Inner) {
-        match event {
-            Inner::Greeted(peer, hello) => self.adopt_child(*peer, hello),
-            Inner::Child { link, serial, heard } => self.hear_child(link, serial, heard),
-            Inner::Ended(finished) => self.task_ended(*finished),
-            Inner::Machine(event) => self.step(*event),
-            Inner::Unreadable(blob, cause) => self.lose_blob(blob, cause),
-            Inner::Due => {}
+    fn take(&mut self, arrival: Arrival) {
+        match arrival {
+            Arrival::Greeted(peer, hello) => self.adopt_child(*peer, hello),
+            Arrival::Child { link, serial, heard } => self.hear_child(link, serial, heard),
+            Arrival::Ended(finished) => self.driver().task_ended(*finished),
+            Arrival::Machine(event) => self.step(*event),
+            Arrival::Unreadable(blob, cause) => self.lose_blob(blob, cause),
+            Arrival::Due => {}
         }
     }
 
     /// Lets the machine decide, and carries its decisions out. Messages to children wait for [`Hub::flush`].
     pub fn settle(&mut self, upstream: &mut impl Upstream) {
-        self.resume_if_due();
-        self.judge_terminated();
-        self.unreadable.drain(..).for_each(|(blob, cause)| upstream.unreadable(blob, &cause));
-        loop {
-            let now = self.clock.now();
-            self.machine.settle(now);
-            let mut has_changed = false;
-            while let Some(action) = self.machine.next_action() {
-                has_changed |= matches!(action, Action::Refuse { .. });
-                self.act(action, upstream);
-            }
-            if !self.pump(now) && !has_changed {
-                return;
-            }
+        let mut is_busy = true;
+        while is_busy {
+            let (mut driver, work) = self.driver_and_work();
+            is_busy = driver.settle(upstream, work);
+        }
+        if let Some(observe) = &mut self.observer {
+            observe(self.clock.now(), &mut self.machine);
         }
     }
 
-    fn act(&mut self, action: Action, upstream: &mut impl Upstream) {
-        match action {
-            Action::Up(message) => upstream.hear(message),
-            Action::Down(link, message) => self.children.send(link, message),
-            Action::Start { task, kind, copies } => self.runner.run(Launch {
-                id: task.id,
-                attempt: task.attempt,
-                spec: task.spec.clone(),
-                needs: kind.needs.clone(),
-                rank: task.gang.as_ref().map(|(_, rank)| rank.clone()),
-                copies,
-            }),
-            Action::Stop(id) => self.runner.stop(id),
-            Action::EndJob(job) => self.runner.end_job(job),
-            Action::Peek { token, attempt, stderr } => {
-                upstream.hear(Up::Answer(Answer::Log {
-                    token,
-                    tail: self.runner.peek(attempt, stderr, PEEK_MAX),
-                }));
-            }
-            Action::CheckFolder { kind, path } => self.in_background(move || {
-                let exists = std::path::Path::new(&path).is_dir();
-                Inner::Machine(Box::new(Event::FolderChecked { kind, exists }))
-            }),
-            Action::Verify(blob) => {
-                let store = self.store.clone();
-                self.in_background(move || match store.verify(blob) {
-                    Ok(()) => Inner::Due,
-                    Err(error) => Inner::Unreadable(blob, error.to_string()),
-                });
-            }
-            Action::Evict(blob) if upstream.keeps(blob) => {}
-            Action::Evict(blob) => self.store.remove(blob.id),
-            Action::Refuse { link: Some(link), reason } => self.refuse_child(link, &reason),
-            Action::Refuse { link: None, reason } => upstream.reject(reason),
-        }
+    /// Sends each child what has gathered for it, as one list.
+    pub fn flush(&mut self) {
+        self.children.table.values_mut().for_each(|child| child.wire.flush());
     }
 
-    fn in_background(&self, work: impl FnOnce() -> Inner + Send + 'static) {
-        let mailbox = self.mailbox.clone();
-        tokio::task::spawn_blocking(move || drop(mailbox.blocking_send(work())));
+    /// Returns the reply.
+    pub(crate) fn data_from_parent(&mut self, data: Data, bytes: &[u8], arrived: Time) -> Option<Data> {
+        self.driver().data_from_parent(data, bytes, arrived)
     }
 
     pub(crate) fn lose_blob(&mut self, blob: Blob, cause: String) {
-        tracing::debug!("{cause}");
-        self.step(Event::BlobLost(blob));
-        self.unreadable.push((blob, cause));
+        self.driver().lose_blob(blob, cause);
     }
 
-    /// Takes no tasks and no files until the disk has room again.
-    pub fn pause(&mut self, cause: String) {
-        if self.paused_until.replace(self.clock.now() + PAUSE).is_none() {
-            tracing::warn!("paused until there is room: {cause}");
-            self.step(Event::Trouble(Some(cause)));
+    /// Takes a peer that has dialled this node as a child, if its ticket allows that.
+    pub fn admit(&mut self, peer: Peer) {
+        self.children.greet(peer);
+    }
+
+    fn adopt_child(&mut self, peer: Peer, hello: Hello) {
+        let context = self.machine.context();
+        if context.revoked.contains(&peer.ticket) {
+            return net::refuse(&peer.connection, REVOKED);
+        }
+        if hello.node == self.machine.member().id() {
+            let reason = "the parent has this node's identity; give each its own --state";
+            return net::refuse(&peer.connection, reason);
+        }
+        if context.ancestors.iter().any(|ancestor| ancestor.node == hello.node) {
+            return;
+        }
+        if let Some(old) = self.children.table.find(|node, _| node == hello.node) {
+            let reason = "another process has joined with this node's identity; give each its own --state";
+            self.driver().refuse_child(old, reason);
+        }
+        let rtt = peer.connection.min_rtt();
+        if let Some(link) = self.children.connect(peer, hello.node, self.store.clone(), self.clock) {
+            self.step(Event::ChildJoined { link, hello, rtt });
         }
     }
 
-    fn resume_if_due(&mut self) {
-        let now = self.clock.now();
-        if self.paused_until.is_some_and(|until| until <= now) {
-            self.paused_until = (self.store.free_space() < ROOM_MIN).then_some(now + PAUSE);
-            if self.paused_until.is_none() {
-                tracing::info!("trying again");
-                self.step(Event::Trouble(None));
+    fn hear_child(&mut self, link: LinkId, serial: u64, heard: Heard<Up>) {
+        let Some(child) = self.children.table.get(link).filter(|child| child.serial == serial) else {
+            return;
+        };
+        match heard {
+            Heard::Messages(messages) => {
+                let now = self.clock.now();
+                self.machine.port_mut().observe_rtt(link, child.wire.connection.min_rtt());
+                for message in messages {
+                    self.machine.step(now, Event::FromChild(link, message));
+                }
+            }
+            Heard::Data { data, bytes, arrived } => {
+                self.driver().data_from_child(link, data, &bytes, arrived)
+            }
+            Heard::Unreadable(blob, error) => self.lose_blob(blob, error.to_string()),
+            Heard::Lost(error) => {
+                if let Some((node, _)) = self.children.table.remove(link) {
+                    tracing::debug!("link to child {:016x}: {error}", node.0);
+                }
+                self.step(Event::ChildLost(link));
             }
         }
+    }
+
+    /// Call it when the list of revoked tickets may have changed.
+    pub fn expel_revoked(&mut self) {
+        while let Some(link) =
+            self.children.table.find(|_, child| self.machine.context().revoked.contains(&child.wire.ticket))
+        {
+            self.driver().refuse_child(link, REVOKED);
+        }
+    }
+
+    pub fn has_children(&self) -> bool {
+        self.children.table.find(|_, _| true).is_some()
     }
 
     /// Stops every task, and tells the children that this node is gone.
     pub async fn shut_down(self) {
         drop(self.ended);
-        tokio::join!(self.runner.shutdown(), self.children.close());
+        tokio::join!(self.work.executor.shut_down(), self.children.close());
     }
 }

@@ -6,7 +6,6 @@ use super::gpus::Gpus;
 use super::guardian::Guardian;
 use super::inputs::Spares;
 use super::log::Log;
-use super::rehearsal::Pace;
 use super::scratch::Scratch;
 use super::strays::Strays;
 use super::{Fault, Finished, RunnerConfig, detect, spawn};
@@ -32,7 +31,6 @@ pub struct Context {
     pub guardian: Guardian,
     pub strays: Strays,
     pub spares: Spares,
-    pub pace: Pace,
     /// Attempts that are not persistent.
     pub running: Mutex<FxHashMap<AttemptId, Arc<Control>>>,
     /// One permit for each descriptor that processes may hold.
@@ -64,7 +62,6 @@ impl Context {
             guardian: Guardian::default(),
             strays: Strays::new(scratch.token()),
             spares: Spares::default(),
-            pace: Pace::new(config.rehearsal),
             scratch,
             running: Mutex::default(),
             descriptors: Arc::new(Semaphore::new(descriptors as usize)),

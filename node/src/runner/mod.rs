@@ -16,20 +16,20 @@ mod log;
 mod outputs;
 mod persistent;
 mod process;
-mod rehearsal;
 mod scratch;
 mod spawn;
 mod strays;
 
 pub use detect::{detect_slots, raise_file_limit};
 
+use crate::executor::{Executor, Finished, Launch};
 use crate::store::{Store, StoreError, lock};
 use context::Context;
-use sapwood_protocol::{AttemptId, Blob, BlobId, End, JobId, Mode, Outcome, Rank, Slots, TaskSpec};
+use sapwood_protocol::{AttemptId, BlobId, End, JobId, Mode};
 use std::io;
 use std::path::PathBuf;
+use std::pin::Pin;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use tokio::sync::mpsc;
 
 pub struct RunnerConfig {
@@ -37,36 +37,6 @@ pub struct RunnerConfig {
     /// This node's own folder. The runner works in `tasks` inside it, and clears what it finds there.
     pub scratch: PathBuf,
     pub gpus: Vec<String>,
-    /// The compute time of [`Mode::Rehearsal`] in nanoseconds, read as each task starts.
-    pub rehearsal: Arc<AtomicU64>,
-}
-
-#[derive(Clone, Debug)]
-pub struct Launch {
-    pub id: AttemptId,
-    /// From 1.
-    pub attempt: u32,
-    pub spec: Arc<TaskSpec>,
-    pub needs: Slots,
-    pub rank: Option<Rank>,
-    /// For [`Mode::Persistent`]: the most processes to run for tasks like this one.
-    pub copies: u32,
-}
-
-#[derive(Debug, Default)]
-pub struct Finished {
-    pub id: AttemptId,
-    pub outcome: Outcome,
-    /// Hashed files in the store's staging folder, for the caller to adopt.
-    pub staged: Vec<(Blob, PathBuf)>,
-    /// Inputs that were damaged or missing. If there are any, the task did not start.
-    pub damaged: Vec<BlobId>,
-}
-
-impl Finished {
-    fn of(id: AttemptId, end: End) -> Finished {
-        Finished { id, outcome: Outcome::of(end), ..Finished::default() }
-    }
 }
 
 /// Why a task did not start, or its results could not be kept.
@@ -101,7 +71,7 @@ impl From<StoreError> for Fault {
     }
 }
 
-/// Held by everything that [`Runner::shutdown`] waits for.
+/// Held by everything that [`Runner::shut_down`] waits for.
 type Alive = mpsc::Sender<()>;
 
 pub struct Runner {
@@ -118,8 +88,15 @@ impl Runner {
         Ok(Runner { context, pools: persistent::Pools::default(), alive: Some(alive), all_ended })
     }
 
-    /// Exactly one [`Finished`] follows. The caller has counted the slots, and the inputs are in the store.
-    pub fn run(&mut self, launch: Launch) {
+    fn stop_all(&mut self) {
+        self.alive = None;
+        lock(&self.context.running).values().for_each(|control| control.stop.raise());
+        self.pools.end(&self.context, |_| true);
+    }
+}
+
+impl Executor for Runner {
+    fn run(&mut self, launch: Launch) {
         let Some(alive) = &self.alive else { return };
         if let Mode::Persistent { .. } = launch.spec.mode {
             return self.pools.run(&self.context, launch, alive);
@@ -130,12 +107,7 @@ impl Runner {
         lock(&context.running).insert(launch.id, control.clone());
         let gpus = context.gpus.take(&launch.needs);
         tokio::spawn(async move {
-            let result = match launch.spec.mode {
-                Mode::Rehearsal { output_bytes } => {
-                    rehearsal::run(&context, launch.id, output_bytes, &control).await
-                }
-                _ => Box::pin(process::run(&context, &launch, gpus.visible(), &control)).await,
-            };
+            let result = process::run(&context, &launch, gpus.visible(), &control).await;
             drop(gpus);
             lock(&context.running).remove(&launch.id);
             context.deliver(result.unwrap_or_else(|fault| fault.finish(launch.id)));
@@ -143,41 +115,33 @@ impl Runner {
         });
     }
 
-    /// The attempt ends as [`End::Stopped`], unless it has just ended by itself.
-    pub fn stop(&mut self, id: AttemptId) {
+    fn stop(&mut self, id: AttemptId) {
         match lock(&self.context.running).get(&id) {
             Some(control) => control.stop.raise(),
             None => self.pools.stop(&self.context, id),
         }
     }
 
-    /// Ends the job's persistent processes. Lines that they have not answered end as [`End::Stopped`].
-    pub fn end_job(&mut self, job: JobId) {
+    fn end_job(&mut self, job: JobId) {
         self.pools.end(&self.context, |ended| ended == job);
     }
 
-    /// The last `max` bytes that a running task has printed.
-    pub fn peek(&self, id: AttemptId, stderr: bool, max: usize) -> Option<Vec<u8>> {
+    fn peek(&self, id: AttemptId, stderr: bool, max: usize) -> Option<Vec<u8>> {
         let control = lock(&self.context.running).get(&id).cloned().or_else(|| self.pools.working_on(id))?;
         Some(if stderr { &control.stderr } else { &control.stdout }.tail(max))
     }
 
-    /// Stops every task and waits for its processes. It does not wait for their [`Finished`] to be read.
-    pub async fn shutdown(mut self) {
+    fn shut_down(mut self: Box<Self>) -> Pin<Box<dyn Future<Output = ()> + Send>> {
         self.stop_all();
-        self.all_ended.recv().await;
-        let context = self.context.clone();
-        let _ = tokio::task::spawn_blocking(move || {
-            context.guardian.dismiss();
-            context.scratch.close();
+        Box::pin(async move {
+            self.all_ended.recv().await;
+            let context = self.context.clone();
+            let _ = tokio::task::spawn_blocking(move || {
+                context.guardian.dismiss();
+                context.scratch.close();
+            })
+            .await;
         })
-        .await;
-    }
-
-    fn stop_all(&mut self) {
-        self.alive = None;
-        lock(&self.context.running).values().for_each(|control| control.stop.raise());
-        self.pools.end(&self.context, |_| true);
     }
 }
 

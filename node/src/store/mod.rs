@@ -74,7 +74,7 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// The blob made of the bytes that `hasher` has seen.
-pub(crate) fn blob_of(hasher: &blake3::Hasher) -> Blob {
+pub fn blob_of(hasher: &blake3::Hasher) -> Blob {
     Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() }
 }
 

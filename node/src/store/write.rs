@@ -68,6 +68,12 @@ impl Store {
         Ok(())
     }
 
+    /// Adopts files until one fails, and then deletes the rest.
+    pub fn adopt_all(&self, staged: &[(Blob, PathBuf)]) -> Result<(), StoreError> {
+        let adopted = staged.iter().try_for_each(|(blob, path)| self.adopt(*blob, path));
+        adopted.inspect_err(|_| staged.iter().for_each(|(_, path)| drop(fs::remove_file(path))))
+    }
+
     /// Lets the user's own file serve as the blob, until it changes or the store is opened again.
     pub fn lend(&self, blob: Blob, path: PathBuf, modified: SystemTime) {
         let _turn = self.turn(blob.id);

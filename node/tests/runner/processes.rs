@@ -1,8 +1,7 @@
 //! Starting, stopping, logs and the environment.
 
 use crate::support::*;
-use sapwood_protocol::{Content, End, Mode, Rank, TaskSpec};
-use std::sync::atomic::Ordering;
+use sapwood_protocol::{Content, End, Rank, TaskSpec};
 use std::time::Duration;
 
 #[tokio::test]
@@ -14,7 +13,10 @@ async fn ends_and_both_streams_come_back() {
     assert!(
         outcome.peak_memory > 100_000 && outcome.cpu > Duration::ZERO && outcome.elapsed > Duration::ZERO
     );
-    assert_eq!(rig.run(shell("kill -PIPE $$")).await.end, End::Signalled(libc::SIGPIPE));
+    assert_eq!(
+        rig.run(shell("kill -PIPE $$")).await.end,
+        End::Signalled(rustix::process::Signal::PIPE.as_raw())
+    );
 }
 
 #[tokio::test]
@@ -149,31 +151,8 @@ async fn shutdown_stops_everything_and_clears_the_scratch_folder() {
     let id = rig.start(shell("touch file; echo $$; exec sleep 90"));
     let mut pids = rig.lines_from(id, false, 1).await;
     pids += &rig.output(line(&shell("while read x; do echo $$; done"), "")).await;
-    rig.runner.shutdown().await;
+    rig.runner.shut_down().await;
     assert!(!pids.split_whitespace().any(is_running));
     assert_eq!(rig.finished.recv().await.unwrap().outcome.end, End::Stopped);
     assert_eq!(std::fs::read_dir(rig.dir.path().join("scratch")).unwrap().count(), 0);
-}
-
-#[tokio::test]
-async fn rehearsals_leave_unique_bytes_and_take_their_time() {
-    let mut rig = Rig::new();
-    rig.compute_ns.store(2_500_000, Ordering::Relaxed);
-    let rehearsal = |output_bytes| TaskSpec { mode: Mode::Rehearsal { output_bytes }, ..TaskSpec::default() };
-    let mut total = Duration::ZERO;
-    for size in [100, 100_000] {
-        let (a, b) = (rig.run(rehearsal(size)).await, rig.run(rehearsal(size)).await);
-        assert_ne!(a.outputs, b.outputs);
-        assert_eq!(
-            (a.outputs[0].path.as_str(), a.outputs[0].content.as_ref().unwrap().size()),
-            ("out", size)
-        );
-        assert!(a.blobs().all(|blob| rig.store.verify(blob).is_ok()));
-        total += a.elapsed + b.elapsed;
-    }
-    assert!(total >= Duration::from_millis(10));
-    rig.compute_ns.store(u64::MAX, Ordering::Relaxed);
-    let id = rig.start(rehearsal(0));
-    rig.runner.stop(id);
-    assert_eq!(rig.next().await.outcome.end, End::Stopped);
 }

@@ -1,16 +1,15 @@
 //! The figures in `docs/tasks.md`, which has the command that prints them.
 
 use crate::support::*;
-use sapwood_protocol::{Mode, TaskSpec};
+use sapwood_protocol::TaskSpec;
 use std::process::Command;
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::Instant;
 
 /// Seconds of wall time, and of CPU time in this process and its children.
 async fn timed(work: impl Future<Output = ()>) -> (f64, f64) {
     let cpu = || -> f64 {
-        // SAFETY: all zeroes is a valid `rusage`, and it outlives the call.
+        // SAFETY: rustix lacks the call. All zeroes is a valid `rusage`, and it outlives the call.
         let usage = |whose| unsafe {
             let mut usage: libc::rusage = std::mem::zeroed();
             libc::getrusage(whose, &mut usage);
@@ -56,10 +55,6 @@ async fn short_tasks() {
     rig.copies = 2;
     let (wall, cpu) = timed(stream(&mut rig, line(&command(&["cat"]), "an item"), 1_000_000, 128)).await;
     println!("1 million lines through cat: {wall:.2} s, CPU {cpu:.2} s without cat");
-
-    rig.compute_ns.store(2_500_000, Ordering::Relaxed);
-    let rehearsal = TaskSpec { mode: Mode::Rehearsal { output_bytes: 0 }, ..TaskSpec::default() };
-    println!("400 rehearsals of 2.5 ms: {:.3} s", timed(stream(&mut rig, rehearsal, 400, 1)).await.0);
 }
 
 #[tokio::test]

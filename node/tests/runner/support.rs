@@ -1,13 +1,14 @@
 //! A runner with a store and a scratch folder of its own, and short ways to write tasks.
 
-use sapwood_node::runner::{Finished, Launch, Runner, RunnerConfig};
-use sapwood_node::store::Store;
+pub use sapwood_node::executor::Executor;
+use sapwood_node::executor::{Finished, Launch};
+use sapwood_node::runner::{Runner, RunnerConfig};
+use sapwood_node::store::{Store, blob_of};
 use sapwood_protocol::{
-    AttemptId, Blob, BlobId, Content, End, FileEntry, INLINE_MAX, Mode, Outcome, Slots, TaskSpec,
+    AttemptId, Blob, Content, End, FileEntry, INLINE_MAX, Mode, Outcome, Slots, TaskSpec,
 };
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::time::{Duration, Instant};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
@@ -15,10 +16,9 @@ use tokio::sync::mpsc;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Rig {
-    pub runner: Runner,
+    pub runner: Box<Runner>,
     pub store: Store,
     pub finished: mpsc::Receiver<Finished>,
-    pub compute_ns: Arc<AtomicU64>,
     pub copies: u32,
     tasks: u32,
     pub dir: TempDir,
@@ -33,16 +33,14 @@ impl Rig {
         let dir = TempDir::new().unwrap();
         let home = scratch.unwrap_or(dir.path());
         let store = Store::open(&home.join("store")).unwrap();
-        let compute_ns = Arc::new(AtomicU64::new(0));
         let config = RunnerConfig {
             node_name: "oak".to_owned(),
             scratch: home.join("scratch"),
             gpus: gpus.iter().map(|id| id.to_string()).collect(),
-            rehearsal: compute_ns.clone(),
         };
         let (sender, finished) = mpsc::channel(256);
-        let runner = Runner::start(config, store.clone(), sender).unwrap();
-        Rig { runner, store, finished, compute_ns, copies: 1, tasks: 0, dir }
+        let runner = Box::new(Runner::start(config, store.clone(), sender).unwrap());
+        Rig { runner, store, finished, copies: 1, tasks: 0, dir }
     }
 
     pub fn start(&mut self, spec: impl Into<Arc<TaskSpec>>) -> AttemptId {
@@ -71,7 +69,7 @@ impl Rig {
 
     pub async fn next(&mut self) -> Finished {
         let finished = tokio::time::timeout(PATIENCE, self.finished.recv()).await.unwrap().unwrap();
-        finished.staged.iter().for_each(|(blob, path)| self.store.adopt(*blob, path).unwrap());
+        self.store.adopt_all(&finished.staged).unwrap();
         finished
     }
 
@@ -144,7 +142,7 @@ impl Rig {
 }
 
 pub fn blob(bytes: &[u8]) -> Blob {
-    Blob { id: BlobId(blake3::hash(bytes).into()), size: bytes.len() as u64 }
+    blob_of(blake3::Hasher::new().update(bytes))
 }
 
 pub fn command(argv: &[&str]) -> TaskSpec {
@@ -176,8 +174,7 @@ pub async fn eventually(mut condition: impl FnMut() -> bool) {
 pub fn is_running(pid: &str) -> bool {
     let pid: i32 = pid.parse().unwrap();
     let zombie = std::fs::read_to_string(format!("/proc/{pid}/stat")).is_ok_and(|stat| stat.contains(") Z "));
-    // SAFETY: signal 0 only asks whether the process exists.
-    !zombie && unsafe { libc::kill(pid, 0) } == 0
+    !zombie && rustix::process::test_kill_process(rustix::process::Pid::from_raw(pid).unwrap()).is_ok()
 }
 
 pub async fn all_end(pids: &str) {

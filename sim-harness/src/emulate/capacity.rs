@@ -3,35 +3,20 @@
 use super::member::system_figure;
 use crate::topology::Topology;
 use anyhow::ensure;
+use rustix::process::{Resource, getrlimit};
+use sapwood_node::store::{Space, space};
 use sapwood_protocol::units::{show_number, show_size};
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 const PROCESSES_MAX: usize = 4000;
 const MEMORY_PER_PROCESS: u64 = 4 << 20;
 /// A link's socket, two pipes and a handle on the process.
-const FILES_PER_PROCESS: usize = 4;
+const FILES_PER_PROCESS: u64 = 4;
 /// A hop is one task crossing one link, or being handed out by the root.
 const HOPS_PER_CORE_S: f64 = 1500.0;
 /// One thread carries every packet.
 const BYTES_PER_S_MAX: f64 = 100e6;
 const INSTEAD: &str = "use `sapwood sim tree`, which has no such limit";
-
-fn open_files_max() -> Option<usize> {
-    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: `limit` is valid for the call to fill in.
-    let is_read = unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0;
-    usize::try_from(limit.rlim_cur).ok().filter(|_| is_read)
-}
-
-fn free_disk(folder: &Path) -> Option<f64> {
-    let path = std::ffi::CString::new(folder.as_os_str().as_bytes()).ok()?;
-    // SAFETY: all zeros is a valid `statvfs`, and `path` ends in a zero byte.
-    unsafe {
-        let mut disk: libc::statvfs = std::mem::zeroed();
-        (libc::statvfs(path.as_ptr(), &mut disk) == 0).then_some(disk.f_bavail as f64 * disk.f_frsize as f64)
-    }
-}
 
 pub fn check(topology: &Topology, tasks: u32, folder: &Path) -> anyhow::Result<()> {
     let processes = topology.nodes.len();
@@ -46,8 +31,8 @@ pub fn check(topology: &Topology, tasks: u32, folder: &Path) -> anyhow::Result<(
         );
     }
     sapwood_node::runner::raise_file_limit();
-    let files = processes * FILES_PER_PROCESS + 32;
-    if let Some(most) = open_files_max() {
+    let files = processes as u64 * FILES_PER_PROCESS + 32;
+    if let Some(most) = getrlimit(Resource::Nofile).current {
         ensure!(
             files <= most,
             "{processes} processes need {files} open files, and the hard limit is {most}; raise it, or {INSTEAD}"
@@ -70,13 +55,13 @@ pub fn check(topology: &Topology, tasks: u32, folder: &Path) -> anyhow::Result<(
         );
         // Every node on a task's way may keep its files until the end.
         let disk = f64::from(tasks) * (task_bytes + 4096.0) * hops / bound.rate.max(f64::MIN_POSITIVE);
-        if let Some(free) = free_disk(folder) {
+        if let Some(Space { free, .. }) = space(folder) {
             ensure!(
-                disk <= free,
+                disk <= free as f64,
                 "the run needs {} in {}, which has {} free; use fewer --tasks, or set TMPDIR",
                 show_size(disk as u64),
                 folder.display(),
-                show_size(free as u64),
+                show_size(free),
             );
         }
     }

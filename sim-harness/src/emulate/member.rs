@@ -3,95 +3,25 @@
 //! It knows its slots and its compute time, and nothing of any link. It exits when stdin closes, which also
 //! happens when `emulate` is killed.
 
+use super::executor::{Pace, rehearsing};
+use super::messages::{FOLDER_PREFIX, Job, MemberConfig, Notice, Order, Report, Role, SeenStint, unix_s};
 use anyhow::{Context, bail};
-use sapwood_node::{Home, Node, NodeConfig};
+use sapwood_node::{Home, Hooks, Node, NodeConfig};
 use sapwood_plan::{LocalFile, Plan};
 use sapwood_protocol::node::Machine;
 use sapwood_protocol::port::Direction;
-use sapwood_protocol::{LinkId, NodeId, Slots, Survey, Time, Tuning};
+use sapwood_protocol::{LinkId, Slots, Time};
 use sapwood_root::record::State;
 use sapwood_root::{InPlace, Root, RootConfig};
 use sapwood_transport::Ticket;
-use serde::{Deserialize, Serialize};
 use std::io::Write;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::path::Path;
 use std::sync::{Arc, Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 const STINTS_MAX: usize = 2000;
 const LOOPBACK: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct Job {
-    pub tasks: u32,
-    pub input: u64,
-    pub output: u64,
-    pub tuning: Tuning,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Part {
-    Root(Job),
-    Node { ticket: PathBuf, parent: SocketAddr, has_children: bool },
-}
-
-/// The first line.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Brief {
-    /// Its place in the topology, which is also its name in the pool.
-    pub number: usize,
-    pub folder: PathBuf,
-    pub slots: u32,
-    pub compute: Duration,
-    pub part: Part,
-}
-
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub enum Order {
-    /// For the root: submit the job.
-    Go,
-    Compute(Duration),
-    RecordStints,
-    Report,
-}
-
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub enum Word {
-    Ready {
-        id: NodeId,
-        listens: Option<SocketAddr>,
-    },
-    Joined,
-    /// Results were committed at this Unix time: for each, the node's number and the time that it took.
-    Done(f64, Vec<(usize, f64)>),
-    Report(Report),
-    Failed(String),
-}
-
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub struct Report {
-    pub survey: Survey,
-    pub stints: Vec<SeenStint>,
-    pub memory: Option<u64>,
-    #[serde(skip)]
-    is_recording: bool,
-}
-
-/// With Unix times.
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct SeenStint {
-    pub child: NodeId,
-    pub is_up: bool,
-    pub from_s: f64,
-    pub to_s: f64,
-    pub shelved: bool,
-}
-
-pub fn unix_s() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64()
-}
 
 /// A figure in kB from a file such as `/proc/meminfo`, in bytes.
 pub fn system_figure(file: &str, key: &str) -> Option<u64> {
@@ -100,9 +30,9 @@ pub fn system_figure(file: &str, key: &str) -> Option<u64> {
     Some(line.split_whitespace().next()?.parse::<u64>().ok()? * 1024)
 }
 
-fn say(word: &Word) {
+fn say(notice: &Notice) {
     // If nobody listens, stdin has closed too.
-    let _ = serde_json::to_string(word).map(|line| writeln!(std::io::stdout(), "{line}"));
+    let _ = serde_json::to_string(notice).map(|line| writeln!(std::io::stdout(), "{line}"));
 }
 
 fn observe(report: &mut Report, now: Time, machine: &mut Machine) {
@@ -142,23 +72,27 @@ pub fn make_inputs(folder: &Path, job: Job) -> anyhow::Result<InPlace> {
     Ok(InPlace { plan, files, hashes: Arc::new(hashes.into()), ..InPlace::default() })
 }
 
-pub fn root_config(brief: &Brief, job: Job, rehearsal: Arc<AtomicU64>) -> anyhow::Result<RootConfig> {
+pub fn root_config(member: &MemberConfig, job: Job) -> anyhow::Result<RootConfig> {
     Ok(RootConfig {
         listen: Some(LOOPBACK),
-        name: brief.number.to_string(),
-        slots: Slots::cpus(brief.slots.into()),
+        name: member.number.to_string(),
+        slots: Slots::cpus(member.slots.into()),
         tuning: job.tuning,
         temporary: true,
-        rehearsal,
-        ..RootConfig::new(Home::open(&brief.folder)?)
+        ..RootConfig::new(Home::open(&member.folder)?)
     })
 }
 
-fn serve_as_root(config: RootConfig, job: Job, go: &std::sync::mpsc::Receiver<()>) -> anyhow::Result<()> {
+fn serve_as_root(
+    config: RootConfig,
+    hooks: Hooks,
+    job: Job,
+    go: &std::sync::mpsc::Receiver<()>,
+) -> anyhow::Result<()> {
     let id = config.home.worker.node;
     let inputs = make_inputs(&config.home.path, job).context("cannot write the tasks' inputs")?;
-    let root = Root::start(config)?;
-    say(&Word::Ready { id, listens: root.address });
+    let root = Root::start_with(config, hooks)?;
+    say(&Notice::Ready { id, listens: root.address });
     go.recv()?;
     let (job, client) = (root.submit_in_place(inputs)?, root.client());
     let mut cursor = 0;
@@ -172,7 +106,7 @@ fn serve_as_root(config: RootConfig, job: Job, go: &std::sync::mpsc::Receiver<()
         let done = done.filter_map(|result| {
             Some((result.node.as_ref()?.parse().ok()?, result.finished? - result.started?))
         });
-        say(&Word::Done(unix_s(), done.collect()));
+        say(&Notice::Done(unix_s(), done.collect()));
         if progress.status.state.is_final() && progress.results.is_empty() {
             // The nodes must stay attached until they have reported.
             return Ok(go.recv()?);
@@ -180,35 +114,29 @@ fn serve_as_root(config: RootConfig, job: Job, go: &std::sync::mpsc::Receiver<()
     }
 }
 
-pub fn node_config(
-    brief: &Brief,
-    ticket: Ticket,
-    parent: SocketAddr,
-    rehearsal: Arc<AtomicU64>,
-) -> NodeConfig {
+pub fn node_config(member: &MemberConfig, ticket: Ticket, parent: SocketAddr) -> NodeConfig {
     NodeConfig {
         parent: Some(parent.to_string()),
         keeps_parent: true,
-        listen: matches!(brief.part, Part::Node { has_children: true, .. }).then_some(LOOPBACK),
-        slots: Some(Slots::cpus(brief.slots.into())),
-        name: Some(brief.number.to_string()),
-        state: Some(brief.folder.clone()),
+        listen: matches!(member.role, Role::Node { has_children: true, .. }).then_some(LOOPBACK),
+        slots: Some(Slots::cpus(member.slots.into())),
+        name: Some(member.number.to_string()),
+        state: Some(member.folder.clone()),
         orphan_exit: Some(Duration::from_secs(u32::MAX.into())),
-        rehearsal,
         ..NodeConfig::new(ticket)
     }
 }
 
-fn serve(brief: &Brief, rehearsal: Arc<AtomicU64>, go: &std::sync::mpsc::Receiver<()>) -> anyhow::Result<()> {
-    match &brief.part {
-        &Part::Root(job) => serve_as_root(root_config(brief, job, rehearsal)?, job, go),
-        Part::Node { ticket, parent, .. } => {
-            let config = node_config(brief, Ticket::load(&ticket.to_string_lossy())?, *parent, rehearsal);
+fn serve(member: &MemberConfig, hooks: Hooks, go: &std::sync::mpsc::Receiver<()>) -> anyhow::Result<()> {
+    match &member.role {
+        &Role::Root(job) => serve_as_root(root_config(member, job)?, hooks, job, go),
+        Role::Node { ticket, parent, .. } => {
+            let config = node_config(member, Ticket::load(&ticket.to_string_lossy())?, *parent);
             tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-                let node = Node::open(config)?;
-                say(&Word::Ready { id: node.member().id(), listens: node.listen_address() });
+                let node = Node::open_with(config, hooks)?;
+                say(&Notice::Ready { id: node.member().id(), listens: node.listen_address() });
                 let (_never, signals) = tokio::sync::mpsc::channel(1);
-                Ok(node.run(signals, || say(&Word::Joined)).await?)
+                Ok(node.run(signals, || say(&Notice::Joined)).await?)
             })
         }
     }
@@ -216,43 +144,44 @@ fn serve(brief: &Brief, rehearsal: Arc<AtomicU64>, go: &std::sync::mpsc::Receive
 
 pub fn run() -> anyhow::Result<()> {
     let mut lines = std::io::stdin().lines();
-    let brief: Brief = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())
+    let member: MemberConfig = serde_json::from_str(&lines.next().transpose()?.unwrap_or_default())
         .context("this command is for `sapwood emulate` to start")?;
-    let rehearsal = Arc::new(AtomicU64::new(brief.compute.as_nanos() as u64));
+    let pace = Pace::new(member.compute);
     let report = Arc::new(Mutex::new(Report::default()));
-    let (seen, compute, part) = (report.clone(), rehearsal.clone(), brief.clone());
-    sapwood_node::watch_machine(move |now, machine| {
+    let (seen, served) = (report.clone(), member.clone());
+    let observer = move |now, machine: &mut Machine| {
         observe(&mut seen.lock().unwrap_or_else(PoisonError::into_inner), now, machine);
-    });
+    };
+    let hooks = Hooks { observer: Some(Box::new(observer)), ..rehearsing(pace.clone()) };
     let (go, gate) = std::sync::mpsc::channel();
     std::thread::Builder::new().spawn(move || {
         let cause =
-            serve(&part, compute, &gate).map_or_else(|error| format!("{error:#}"), |()| "it left".into());
-        say(&Word::Failed(cause));
+            serve(&served, hooks, &gate).map_or_else(|error| format!("{error:#}"), |()| "it left".into());
+        say(&Notice::Failed(cause));
     })?;
     for order in lines.map_while(|line| serde_json::from_str(&line.ok()?).ok()) {
         let lock = || report.lock().unwrap_or_else(PoisonError::into_inner);
         match order {
-            Order::Go => drop(go.send(())),
-            Order::Compute(time) => rehearsal.store(time.as_nanos() as u64, Ordering::Relaxed),
+            Order::Submit => drop(go.send(())),
+            Order::Compute(time) => pace.set(time),
             Order::RecordStints => lock().is_recording = true,
             Order::Report => {
                 let memory = system_figure("/proc/self/status", "VmHWM:");
                 let report = Report { memory, ..lock().clone() };
-                say(&Word::Report(report));
+                say(&Notice::Report(report));
             }
         }
     }
     // The lock stops the node, so that it writes nothing more. The last process takes the common folder along.
     let _stopped = report.lock();
-    if brief
+    if member
         .folder
         .parent()
         .and_then(Path::file_name)
-        .is_some_and(|name| name.to_string_lossy().starts_with(super::FOLDER_PREFIX))
+        .is_some_and(|name| name.to_string_lossy().starts_with(FOLDER_PREFIX))
     {
-        let _ = (0..3).find(|_| std::fs::remove_dir_all(&brief.folder).is_ok());
-        let _ = brief.folder.parent().map(std::fs::remove_dir);
+        let _ = (0..3).find(|_| std::fs::remove_dir_all(&member.folder).is_ok());
+        let _ = member.folder.parent().map(std::fs::remove_dir);
     }
     std::process::exit(0)
 }

@@ -1,9 +1,11 @@
 //! Runs a topology for real: one process for each node, talking QUIC through emulated links.
 
 mod capacity;
-mod crew;
+mod executor;
 pub mod member;
+mod messages;
 mod poller;
+mod processes;
 mod relay;
 #[cfg(test)]
 mod tests;
@@ -12,8 +14,8 @@ use crate::report::{NodeRecord, Processes, Run, Span};
 use crate::sim::Settings;
 use crate::topology::{Change, Topology};
 use anyhow::{Context, bail};
-use crew::Crew;
-use member::{Brief, Job, Order, Part, Report, Word, unix_s};
+use messages::{FOLDER_PREFIX, Job, MemberConfig, Notice, Order, Report, Role, unix_s};
+use processes::MemberProcesses;
 use relay::Relay;
 use rustc_hash::FxHashMap;
 use sapwood_protocol::NodeId;
@@ -23,7 +25,6 @@ use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
-const FOLDER_PREFIX: &str = "sapwood-emulate-";
 /// For a process to start, to join or to report, and beyond the time of the slowest task for a result.
 const PATIENCE: Duration = Duration::from_secs(60);
 const LATEST_TASKS: usize = 50;
@@ -34,7 +35,7 @@ struct Emulation<'a> {
     job: Job,
     folder: &'a Path,
     relay: &'a Relay,
-    crew: &'a mut Crew,
+    members: &'a mut MemberProcesses,
     numbers: FxHashMap<NodeId, usize>,
     ready: Vec<bool>,
     joined: Vec<bool>,
@@ -57,15 +58,15 @@ impl Emulation<'_> {
     ) -> anyhow::Result<()> {
         let began = Instant::now();
         while !is_over(self) {
-            match self.crew.next(patience.saturating_sub(began.elapsed())).await? {
-                Some((at, Word::Ready { id, listens })) => {
+            match self.members.next(patience.saturating_sub(began.elapsed())).await? {
+                Some((at, Notice::Ready { id, listens })) => {
                     self.numbers.insert(id, at);
                     self.ready[at] = true;
                     listens.into_iter().for_each(|address| self.relay.listens(at, address));
                 }
-                Some((at, Word::Joined)) => self.joined[at] = true,
-                Some((at, Word::Report(report))) => self.reports[at] = Some(report),
-                Some((_, Word::Done(time, done))) => {
+                Some((at, Notice::Joined)) => self.joined[at] = true,
+                Some((at, Notice::Report(report))) => self.reports[at] = Some(report),
+                Some((_, Notice::Done(time, done))) => {
                     self.results.extend(done.into_iter().map(|(node, compute_s)| (time, node, compute_s)));
                 }
                 _ => bail!("waited {} in vain for {what}", show_seconds(patience.as_secs_f64())),
@@ -76,9 +77,9 @@ impl Emulation<'_> {
 
     async fn start(&mut self, at: usize) -> anyhow::Result<()> {
         let node = &self.tree.nodes[at];
-        let part = match node.parent {
-            None => Part::Root(self.job),
-            Some(_) => Part::Node {
+        let role = match node.parent {
+            None => Role::Root(self.job),
+            Some(_) => Role::Node {
                 ticket: self.folder_of(self.tree.root()).join("node.ticket"),
                 parent: self.relay.addresses[at],
                 has_children: self.tree.nodes.iter().any(|other| other.parent == Some(at)),
@@ -89,7 +90,9 @@ impl Emulation<'_> {
         let patience = PATIENCE
             + Duration::from_secs_f64(f64::from(self.job.tasks) * (1e-3 + self.job.input as f64 * 1e-8));
         self.ready[at] = false;
-        self.crew.start(&Brief { number: at, folder: self.folder_of(at), slots, compute, part }).await?;
+        self.members
+            .start(&MemberConfig { number: at, folder: self.folder_of(at), slots, compute, role })
+            .await?;
         self.wait(patience, "a process to start", |this| this.ready[at]).await
     }
 
@@ -116,13 +119,13 @@ impl Emulation<'_> {
         let restarts = becomes.working_slots() != was.working_slots();
         if !becomes.alive || restarts {
             self.relay.change(at, crate::topology::Node { alive: false, ..becomes.clone() });
-            self.crew.kill(at).await;
+            self.members.kill(at).await;
             let _ = std::fs::remove_dir_all(self.folder_of(at)); // it comes back as a new machine
         }
         if becomes.alive && (!was.alive || restarts) {
             self.start(at).await?;
         }
-        self.crew.order(at, Order::Compute(becomes.compute.unwrap_or_default())).await;
+        self.members.order(at, Order::Compute(becomes.compute.unwrap_or_default())).await;
         self.relay.change(at, becomes);
         Ok(())
     }
@@ -161,14 +164,14 @@ impl Emulation<'_> {
     }
 
     async fn order_all(&mut self, order: Order) {
-        for at in self.crew.living() {
-            self.crew.order(at, order).await;
+        for at in self.members.living() {
+            self.members.order(at, order).await;
         }
     }
 
     async fn collect_reports(&mut self) -> anyhow::Result<Vec<Report>> {
         self.order_all(Order::Report).await;
-        let living = self.crew.living();
+        let living = self.members.living();
         self.wait(PATIENCE, "the nodes' reports", |this| living.iter().all(|&at| this.reports[at].is_some()))
             .await?;
         Ok(self.reports.iter_mut().map(|report| report.take().unwrap_or_default()).collect())
@@ -178,7 +181,7 @@ impl Emulation<'_> {
         let (topology, tasks) = (self.tree.clone(), self.job.tasks as usize);
         self.form_tree().await?;
         let began = unix_s();
-        self.crew.order(topology.root(), Order::Go).await;
+        self.members.order(topology.root(), Order::Submit).await;
         self.run_until(Run::steady_start(tasks)).await?;
         self.order_all(Order::RecordStints).await;
         self.run_until(Run::steady_end(tasks)).await?;
@@ -253,13 +256,13 @@ pub fn emulate(topology: &Topology, settings: Settings) -> anyhow::Result<Run> {
     let relay = Relay::start(&topology.nodes, seed).context("cannot open the emulated links")?;
     let count = topology.nodes.len();
     let run = tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-        let mut crew = Crew::new(&topology.names());
+        let mut members = MemberProcesses::new(&topology.names());
         let mut emulation = Emulation {
             tree: topology.clone(),
             job: Job { tasks, input: topology.input, output: topology.output, tuning },
             folder: folder.path(),
             relay: &relay,
-            crew: &mut crew,
+            members: &mut members,
             numbers: FxHashMap::default(),
             ready: vec![false; count],
             joined: vec![false; count],
@@ -267,7 +270,7 @@ pub fn emulate(topology: &Topology, settings: Settings) -> anyhow::Result<Run> {
             results: Vec::new(),
         };
         let run = emulation.run().await;
-        crew.end().await;
+        members.end().await;
         run
     });
     let punctuality = relay.stop().context("the emulated links failed")?;

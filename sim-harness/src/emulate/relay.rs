@@ -9,12 +9,11 @@ use rand::{Rng, SeedableRng};
 use sapwood_protocol::port::Direction;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
-use std::os::fd::AsRawFd;
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
-const SOCKET_BUFFER: libc::c_int = 4 << 20;
+const SOCKET_BUFFER: usize = 4 << 20;
 /// A lane drops packets beyond this, like a router with a deep queue.
 const QUEUE_BYTES_MAX: usize = 4 << 20;
 const LATE_S: f64 = 0.005;
@@ -58,18 +57,8 @@ struct Carrier {
 fn bind() -> io::Result<UdpSocket> {
     let socket = UdpSocket::bind((Ipv4Addr::LOCALHOST, 0))?;
     socket.set_nonblocking(true)?;
-    let size = SOCKET_BUFFER;
-    // SAFETY: the pointer and the length describe `size`. A smaller buffer only loses packets in a burst.
-    unsafe {
-        let length = size_of_val(&size) as libc::socklen_t;
-        libc::setsockopt(
-            socket.as_raw_fd(),
-            libc::SOL_SOCKET,
-            libc::SO_RCVBUF,
-            (&raw const size).cast(),
-            length,
-        );
-    }
+    // A smaller buffer only loses packets in a burst.
+    let _ = rustix::net::sockopt::set_socket_recv_buffer_size(&socket, SOCKET_BUFFER);
     Ok(socket)
 }
 
@@ -117,7 +106,7 @@ impl Carrier {
         loop {
             let wait =
                 self.wire.next_time().map_or(IDLE_S, |due| (due - self.now()).clamp(QUANTUM_S, IDLE_S));
-            let ready = poller.wait(Duration::from_secs_f64(wait))?;
+            let ready = poller.wait(&self.sockets, Duration::from_secs_f64(wait))?;
             loop {
                 match orders.try_recv() {
                     Ok(Order::Listens(node, address)) => self.listens[node] = Some(address),
@@ -128,7 +117,7 @@ impl Carrier {
             }
             let now = self.now();
             self.deliver(now);
-            ready.for_each(|node| self.receive(now, node, &mut buffer));
+            ready.into_iter().for_each(|node| self.receive(now, node, &mut buffer));
             // A small packet on a link without delay is through by now.
             self.deliver(self.now());
         }

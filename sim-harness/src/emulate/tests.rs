@@ -1,4 +1,6 @@
-use super::member::{Brief, Job, Part, make_inputs, node_config, root_config};
+use super::executor::{Pace, rehearsing};
+use super::member::{make_inputs, node_config, root_config};
+use super::messages::{Job, MemberConfig, Role};
 use super::relay::Relay;
 use crate::topology::Topology;
 use sapwood_node::Node;
@@ -6,7 +8,6 @@ use sapwood_protocol::{Ports, Tuning};
 use sapwood_root::Root;
 use sapwood_transport::Ticket;
 use std::path::Path;
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 const TREE: &str = r#"
@@ -33,28 +34,28 @@ fn a_shelved_transfer_goes_on_over_real_quic_with_no_byte_sent_twice() {
         output: 0,
         tuning: Tuning { ports: Ports::One, ..Tuning::default() },
     };
-    let brief = |number: usize| Brief {
+    let member = |number: usize| MemberConfig {
         number,
         folder: folder.path().join(number.to_string()),
         slots: tree.nodes[number].working_slots(),
         compute: tree.nodes[number].compute.unwrap_or_default(),
-        part: Part::Root(job),
+        role: Role::Root(job),
     };
-    let root = Root::start(root_config(&brief(0), job, Arc::default()).unwrap()).unwrap();
+    let root = Root::start_with(root_config(&member(0), job).unwrap(), rehearsing(Pace::default())).unwrap();
     let relay = Relay::start(&tree.nodes, 1).unwrap();
     relay.listens(0, root.address.unwrap());
-    let ticket = Ticket::load(brief(0).folder.join("node.ticket").to_str().unwrap()).unwrap();
+    let ticket = Ticket::load(member(0).folder.join("node.ticket").to_str().unwrap()).unwrap();
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let (client, patience) = (root.client(), Instant::now() + Duration::from_secs(120));
     let is_in_time = || assert!(Instant::now() < patience, "the pool stands still");
 
     let (stop, stopped) = tokio::sync::oneshot::channel::<()>();
     let serve = |number: usize| {
-        let compute = Arc::new((brief(number).compute.as_nanos() as u64).into());
-        let config = node_config(&brief(number), ticket.clone(), relay.addresses[number], compute);
+        let hooks = rehearsing(Pace::new(member(number).compute));
+        let config = node_config(&member(number), ticket.clone(), relay.addresses[number]);
         async {
             let (_never, signals) = tokio::sync::mpsc::channel(1);
-            Node::open(config).unwrap().run(signals, || {}).await
+            Node::open_with(config, hooks).unwrap().run(signals, || {}).await
         }
     };
     std::thread::scope(|scope| {
@@ -76,9 +77,9 @@ fn a_shelved_transfer_goes_on_over_real_quic_with_no_byte_sent_twice() {
         // Chunks of a task that was taken back may still be arriving, so compare only two equal readings.
         let (slow, stored) = loop {
             is_in_time();
-            let before = bytes_under(&brief(2).folder.join("blobs/blobs"));
+            let before = bytes_under(&member(2).folder.join("blobs/blobs"));
             let slow = client.tree().unwrap().nodes.into_iter().find(|node| node.name == "2").unwrap();
-            if slow.bytes_in > 0 && before == bytes_under(&brief(2).folder.join("blobs/blobs")) {
+            if slow.bytes_in > 0 && before == bytes_under(&member(2).folder.join("blobs/blobs")) {
                 break (slow, before);
             }
         };

@@ -9,6 +9,7 @@ use super::log::Log;
 use super::{Fault, Finished};
 use crate::store::{StoreError, blob_of, disk};
 use find::{Found, Search};
+use sapwood_protocol::codec::FRAME_MAX;
 use sapwood_protocol::{Blob, Content, Declared, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX, TaskSpec};
 use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
@@ -16,8 +17,10 @@ use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 
 /// An outcome must fit in one frame: past this many inline bytes, small files become blobs too.
-const INLINE_TOTAL_MAX: u64 = 4 << 20;
-const PATHS_TOTAL_MAX: usize = 16 << 20;
+const INLINE_TOTAL_MAX: u64 = 1 << 20;
+const LIST_BYTES_MAX: usize = FRAME_MAX / 2;
+/// More than a file's entry takes in a message, besides its path.
+const ENTRY_BYTES: usize = 64;
 const NOTES_MAX: usize = 10;
 
 #[derive(Default)]
@@ -81,10 +84,10 @@ impl Gathered {
             self.fault = search.absent.into_iter().chain(search.refused).next().map(Fault::Task);
         }
         if search.found.len() > FILES_PER_TASK_MAX
-            || search.found.keys().map(String::len).sum::<usize>() > PATHS_TOTAL_MAX
+            || search.found.keys().map(|path| path.len() + ENTRY_BYTES).sum::<usize>() > LIST_BYTES_MAX
         {
             let limit =
-                format!("{FILES_PER_TASK_MAX} outputs or {} MiB of their names", PATHS_TOTAL_MAX >> 20);
+                format!("{FILES_PER_TASK_MAX} outputs or {} MiB of their names", LIST_BYTES_MAX >> 20);
             return Err(Fault::Task(format!("the task left more than {limit}; pack them in an archive")));
         }
         // What links lead to is copied before any file is moved away.
@@ -110,7 +113,7 @@ impl Gathered {
     ) -> Result<Content, Fault> {
         let unreadable = |error| Fault::Task(format!("cannot read output {name}: {error}"));
         let (file, size) = (open(found).map_err(unreadable)?, found.metadata.len());
-        if size == 0 || size <= INLINE_MAX as u64 && self.inline_bytes < INLINE_TOTAL_MAX {
+        if size == 0 || size <= INLINE_MAX as u64 && self.inline_bytes + size <= INLINE_TOTAL_MAX {
             let mut bytes = Vec::with_capacity(size as usize);
             file.take(size).read_to_end(&mut bytes).map_err(unreadable)?;
             self.inline_bytes += size;

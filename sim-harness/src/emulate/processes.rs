@@ -1,6 +1,6 @@
 //! Starts the processes of an emulation, and talks to them.
 
-use super::member::{Brief, Order, Word};
+use super::messages::{MemberConfig, Notice, Order};
 use anyhow::{Context, bail};
 use serde::Serialize;
 use std::process::Stdio;
@@ -10,33 +10,38 @@ use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
-const WORDS_MAX: usize = 1024;
+const NOTICES_MAX: usize = 1024;
 
 struct Process {
     child: Child,
     reader: JoinHandle<()>,
 }
 
-pub struct Crew {
+pub struct MemberProcesses {
     names: Vec<String>,
     processes: Vec<Option<Process>>,
-    mailbox: mpsc::Sender<(usize, Word)>,
-    inbox: mpsc::Receiver<(usize, Word)>,
+    mailbox: mpsc::Sender<(usize, Notice)>,
+    inbox: mpsc::Receiver<(usize, Notice)>,
 }
 
-impl Crew {
-    pub fn new(names: &[&str]) -> Crew {
-        let (mailbox, inbox) = mpsc::channel(WORDS_MAX);
+impl MemberProcesses {
+    pub fn new(names: &[&str]) -> MemberProcesses {
+        let (mailbox, inbox) = mpsc::channel(NOTICES_MAX);
         let processes = names.iter().map(|_| None).collect();
-        Crew { names: names.iter().map(|&name| name.to_owned()).collect(), processes, mailbox, inbox }
+        MemberProcesses {
+            names: names.iter().map(|&name| name.to_owned()).collect(),
+            processes,
+            mailbox,
+            inbox,
+        }
     }
 
     pub fn living(&self) -> Vec<usize> {
         (0..self.processes.len()).filter(|&at| self.processes[at].is_some()).collect()
     }
 
-    pub async fn start(&mut self, brief: &Brief) -> anyhow::Result<()> {
-        let (number, mailbox) = (brief.number, self.mailbox.clone());
+    pub async fn start(&mut self, member: &MemberConfig) -> anyhow::Result<()> {
+        let (number, mailbox) = (member.number, self.mailbox.clone());
         let mut child = Command::new(std::env::current_exe()?)
             .arg(crate::command::MEMBER_COMMAND)
             .stdin(Stdio::piped())
@@ -50,13 +55,13 @@ impl Crew {
         let mut lines = BufReader::new(child.stdout.take().context("no pipe")?).lines();
         let reader = tokio::spawn(async move {
             while let Ok(Some(line)) = lines.next_line().await {
-                let word = serde_json::from_str(&line).unwrap_or(Word::Failed(line));
-                let _ = mailbox.send((number, word)).await;
+                let notice = serde_json::from_str(&line).unwrap_or(Notice::Failed(line));
+                let _ = mailbox.send((number, notice)).await;
             }
-            let _ = mailbox.send((number, Word::Failed("its process ended".into()))).await;
+            let _ = mailbox.send((number, Notice::Failed("its process ended".into()))).await;
         });
         self.processes[number] = Some(Process { child, reader });
-        self.write(number, brief).await;
+        self.write(number, member).await;
         Ok(())
     }
 
@@ -79,10 +84,10 @@ impl Crew {
         }
     }
 
-    /// `None` after `patience` without a word.
-    pub async fn next(&mut self, patience: Duration) -> anyhow::Result<Option<(usize, Word)>> {
+    /// `None` after `patience` without a notice.
+    pub async fn next(&mut self, patience: Duration) -> anyhow::Result<Option<(usize, Notice)>> {
         match tokio::time::timeout(patience, self.inbox.recv()).await {
-            Ok(Some((number, Word::Failed(cause)))) => bail!("{} failed: {cause}", self.names[number]),
+            Ok(Some((number, Notice::Failed(cause)))) => bail!("{} failed: {cause}", self.names[number]),
             heard => Ok(heard.ok().flatten()),
         }
     }

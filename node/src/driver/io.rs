@@ -1,0 +1,83 @@
+//! The world as a driver sees it.
+
+use crate::store::{Store, StoreError};
+use sapwood_protocol::{AttemptId, Blob, Data, Down, JobId, Kind, KindId, LinkId, Task, Up};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The blob store.
+pub trait Blobs {
+    /// What a chunk carries.
+    type Bytes: ?Sized;
+
+    fn length(bytes: &Self::Bytes) -> u64;
+    fn held(&self, blob: Blob) -> u64;
+    /// Adds the bytes not yet held, and returns how many are held now.
+    fn append(&mut self, blob: Blob, offset: u64, bytes: &Self::Bytes) -> Result<u64, StoreError>;
+    /// Takes in a task's files. None is left staged, even after an error.
+    fn adopt(&mut self, staged: &[(Blob, PathBuf)]) -> Result<(), StoreError>;
+    fn remove(&mut self, blob: Blob);
+    fn free_space(&self) -> u64;
+}
+
+/// The links to the children. What is sent on one that is gone is dropped.
+pub trait Links {
+    fn send(&mut self, link: LinkId, message: Down);
+    /// The link reads a chunk's bytes from the store.
+    fn send_data(&mut self, link: LinkId, data: Data);
+    /// Closes the link, and tells the child why.
+    fn refuse(&mut self, link: LinkId, reason: &str);
+}
+
+/// Tasks, and other work whose result comes later.
+pub trait Work {
+    /// Answered through `Driver::task_ended`.
+    fn start(&mut self, task: Arc<Task>, kind: Arc<Kind>, copies: u32);
+    fn stop(&mut self, id: AttemptId);
+    fn end_job(&mut self, job: JobId);
+    /// The end of a running task's log.
+    fn peek(&self, id: AttemptId, stderr: bool) -> Option<Vec<u8>>;
+    /// Answered with `Event::FolderChecked`.
+    fn check_folder(&mut self, kind: KindId, path: String);
+    /// Answered through `Driver::lose_blob`, if the blob is not whole and sound.
+    fn verify(&mut self, blob: Blob);
+}
+
+/// What stands above a node: the link to a parent, or the root's scheduler.
+pub trait Upstream {
+    fn hear(&mut self, message: Up);
+    /// The machine cannot stay below this parent.
+    fn reject(&mut self, reason: String);
+    /// Whether a blob must stay in the store although the machine has no more use for it.
+    fn keeps(&mut self, blob: Blob) -> bool;
+    /// A blob in the store cannot be read.
+    fn unreadable(&mut self, blob: Blob, cause: &str);
+}
+
+impl Blobs for Store {
+    type Bytes = [u8];
+
+    fn length(bytes: &[u8]) -> u64 {
+        bytes.len() as u64
+    }
+
+    fn held(&self, blob: Blob) -> u64 {
+        Store::held(self, blob)
+    }
+
+    fn append(&mut self, blob: Blob, offset: u64, bytes: &[u8]) -> Result<u64, StoreError> {
+        Store::append(self, blob, offset, bytes)
+    }
+
+    fn adopt(&mut self, staged: &[(Blob, PathBuf)]) -> Result<(), StoreError> {
+        self.adopt_all(staged)
+    }
+
+    fn remove(&mut self, blob: Blob) {
+        Store::remove(self, blob.id);
+    }
+
+    fn free_space(&self) -> u64 {
+        Store::free_space(self)
+    }
+}

@@ -1,0 +1,66 @@
+//! Hands tasks to the executor, and slow checks to other threads.
+
+use super::event::Arrival;
+use crate::driver::Work;
+use crate::executor::{Executor, Launch};
+use crate::store::Store;
+use sapwood_protocol::node::Event;
+use sapwood_protocol::{AttemptId, Blob, JobId, Kind, KindId, Task};
+use std::sync::Arc;
+use tokio::sync::mpsc;
+
+/// The end of a running task's log that `log` shows.
+const PEEK_MAX: usize = 1 << 20;
+
+pub struct LiveWork {
+    pub executor: Box<dyn Executor>,
+    pub store: Store,
+    pub mailbox: mpsc::Sender<Arrival>,
+}
+
+impl LiveWork {
+    fn in_background(&self, work: impl FnOnce() -> Arrival + Send + 'static) {
+        let mailbox = self.mailbox.clone();
+        tokio::task::spawn_blocking(move || drop(mailbox.blocking_send(work())));
+    }
+}
+
+impl Work for LiveWork {
+    fn start(&mut self, task: Arc<Task>, kind: Arc<Kind>, copies: u32) {
+        self.executor.run(Launch {
+            id: task.id,
+            attempt: task.attempt,
+            spec: task.spec.clone(),
+            needs: kind.needs.clone(),
+            rank: task.gang.as_ref().map(|(_, rank)| rank.clone()),
+            copies,
+        });
+    }
+
+    fn stop(&mut self, id: AttemptId) {
+        self.executor.stop(id);
+    }
+
+    fn end_job(&mut self, job: JobId) {
+        self.executor.end_job(job);
+    }
+
+    fn peek(&self, id: AttemptId, stderr: bool) -> Option<Vec<u8>> {
+        self.executor.peek(id, stderr, PEEK_MAX)
+    }
+
+    fn check_folder(&mut self, kind: KindId, path: String) {
+        self.in_background(move || {
+            let exists = std::path::Path::new(&path).is_dir();
+            Arrival::Machine(Box::new(Event::FolderChecked { kind, exists }))
+        });
+    }
+
+    fn verify(&mut self, blob: Blob) {
+        let store = self.store.clone();
+        self.in_background(move || match store.verify(blob) {
+            Ok(()) => Arrival::Due,
+            Err(error) => Arrival::Unreadable(blob, error.to_string()),
+        });
+    }
+}
