@@ -8,16 +8,21 @@ import resource
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import install, report, sandbox
+from . import baseline, install, proportion, report, rows, sandbox
 from .processes import Failure, fresh_run
-from .rows import Bench, Entry, entries
+from .work import Bench, Entry
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 RELEASE = REPOSITORY / "target/release"
-ROWS = tuple(dict.fromkeys(entry.row for entry in entries()))
+ENTRIES = [*rows.entries(), *proportion.entries()]
+ROWS = tuple(dict.fromkeys(entry.row for entry in ENTRIES))
+# The one left out takes minutes by itself.
+USUAL_ROWS = tuple(row for row in ROWS if row != "many-jobs")
+EXAMPLES = ("quic_alone", "many_jobs")
 
 
 def say(text: str) -> None:
@@ -32,7 +37,13 @@ def arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="scripts/benchmark", description=__doc__, epilog=example)
     add = parser.add_argument
     add("--peers-dir", type=absolute, metavar="DIR", help="where peers are installed; outside the repository")
-    add("--rows", nargs="*", choices=ROWS, default=ROWS, help="default: all; none only reports, with --merge")
+    add(
+        "--rows",
+        nargs="*",
+        choices=ROWS,
+        default=USUAL_ROWS,
+        help="default: all but many-jobs; none only reports, with --merge",
+    )
     add("--peers", nargs="*", choices=install.PEERS, default=install.PEERS, help="default: all")
     add(
         "--repeats",
@@ -46,22 +57,20 @@ def arguments() -> argparse.Namespace:
         "--minutes", type=float, default=11, help="repeat no run that would end later than this (default: 11)"
     )
     add("--binary", type=absolute, metavar="FILE", help="the sapwood to measure (default: build a release)")
+    add("--baseline", type=absolute, metavar="FILE", help="an older sapwood to compare with, run for run")
     add("--results", type=absolute, default=REPOSITORY / "target/benchmark.json", metavar="FILE", help="JSON")
-    add(
-        "--quic-alone",
-        type=absolute,
-        metavar="FILE",
-        help="the built example of that name (default: build it)",
-    )
+    for name in EXAMPLES:
+        flag = f"--{name.replace('_', '-')}"
+        add(flag, type=absolute, metavar="FILE", help="the built example of that name (default: build it)")
     add("--merge", action="store_true", help="keep the file's results for what is not run now")
     add("--publish", action="store_true", help="also rewrite the table, chart and JSON under docs/")
     args = parser.parse_args()
     if not (args.repeats > 0 and args.scale > 0):
         parser.error("--repeats and --scale must be above 0")
-    for path in filter(None, [args.binary, args.quic_alone]):
+    for path in filter(None, [args.binary, args.baseline, args.quic_alone, args.many_jobs]):
         if not path.is_file():
             parser.error(f"there is no file {path}")
-    args.entries = [e for e in entries() if e.row in args.rows and e.peer in ("sapwood", *args.peers)]
+    args.entries = [e for e in ENTRIES if e.row in args.rows and e.peer in ("sapwood", *args.peers)]
     args.peers = sorted({entry.peer for entry in args.entries} - {"sapwood", "quic"})
     if set(args.peers) - {"xargs"} and (not args.peers_dir or args.peers_dir.is_relative_to(REPOSITORY)):
         parser.error("give --peers-dir, a folder outside the repository, or choose fewer --peers")
@@ -74,8 +83,9 @@ def prepare(args: argparse.Namespace) -> None:
     build = ["cargo", "build", "--release"]
     if not args.binary:
         subprocess.run(build, cwd=REPOSITORY, check=True)
-    if not args.quic_alone and any(entry.peer == "quic" for entry in args.entries):
-        subprocess.run([*build, "--workspace", "--example", "quic_alone"], cwd=REPOSITORY, check=True)
+    for name in EXAMPLES:
+        if not vars(args)[name] and any(entry.example == name for entry in args.entries):
+            subprocess.run([*build, "--workspace", "--example", name], cwd=REPOSITORY, check=True)
     for peer in args.peers:
         if not install.version(args.peers_dir, peer):
             say(f"installing {peer} in {args.peers_dir}")
@@ -98,32 +108,29 @@ def earlier_results(args: argparse.Namespace) -> dict[str, Any]:
     return results
 
 
-def cpu_s() -> float:
+def children_cpu_s() -> float:
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
     return usage.ru_utime + usage.ru_stime
 
 
-def measure(entry: Entry, bench: Bench, record: dict[str, Any]) -> None:
-    before = cpu_s()
+def measure(entry: Entry, bench: Bench, record: dict[str, Any], label: str) -> None:
+    before = children_cpu_s()
     try:
         with fresh_run(bench.data.with_name("run")) as run:
             figures = entry.measure(bench, run)
     except Failure as failure:
         record["failures"] += 1
-        say(f"{entry.key} FAILED: {failure}")
+        say(f"{label} FAILED: {failure}")
         return
     # Of all its processes, set-up included, and not scaled. It tells more than time on a busy machine.
-    figures["cpu_s"] = cpu_s() - before
+    figures["cpu_s"] = children_cpu_s() - before
     record["samples"].append({name: float(f"{value:.5g}") for name, value in figures.items()})
-    say(f"{entry.key:26} " + "  ".join(f"{name} {report.number(value)}" for name, value in figures.items()))
+    say(f"{label:36} " + "  ".join(f"{name} {report.number(value)}" for name, value in figures.items()))
 
 
 def measure_all(args: argparse.Namespace, folder: Path) -> int:
-    binary, quic_alone = (
-        args.binary or RELEASE / "sapwood",
-        args.quic_alone or RELEASE / "examples/quic_alone",
-    )
-    bench = Bench(binary, quic_alone, args.peers_dir, folder / "data", args.scale)
+    examples = {name: vars(args)[name] or RELEASE / "examples" / name for name in EXAMPLES}
+    bench = Bench(args.binary or RELEASE / "sapwood", examples, args.peers_dir, folder / "data", args.scale)
     bench.data.mkdir()
     results, deadline = earlier_results(args), time.monotonic() + 60 * args.minutes
     results["versions"] |= {peer: install.version(args.peers_dir, peer) for peer in args.peers}
@@ -132,11 +139,18 @@ def measure_all(args: argparse.Namespace, folder: Path) -> int:
     for round_ in range(args.repeats):
         for entry in args.entries:
             began = time.monotonic()
+            sides = [("entries", bench, entry.key)]
+            if args.baseline and entry.peer == "sapwood" and not entry.example:
+                sides.append(("baseline", replace(bench, binary=args.baseline), f"{entry.key} (baseline)"))
             if round_ == 0:
-                results["entries"][entry.key] = {"share": entry.share, "samples": [], "failures": 0}
+                results.setdefault("baseline", {}).pop(entry.key, None)
+                for side, _, _ in sides:
+                    results[side][entry.key] = {"share": entry.share, "samples": [], "failures": 0}
             elif (entry.is_slow and round_ % 3) or began + taken_s[entry.key] > deadline:
                 continue
-            measure(entry, bench, results["entries"][entry.key])
+            # They take turns to go first, so that neither always finds the caches warm.
+            for side, its_bench, label in reversed(sides) if round_ % 2 else sides:
+                measure(entry, its_bench, results[side][entry.key], label)
             taken_s[entry.key] = time.monotonic() - began
             args.results.write_text(json.dumps(results, indent=1) + "\n")
     show(args, results)
@@ -145,6 +159,8 @@ def measure_all(args: argparse.Namespace, folder: Path) -> int:
 
 def show(args: argparse.Namespace, results: dict[str, Any]) -> None:
     print(report.table(results))
+    if results.get("baseline"):
+        print(f"\n{baseline.table(results)}")
     if args.publish:
         report.publish(results, REPOSITORY / "docs")
 

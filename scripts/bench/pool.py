@@ -18,21 +18,23 @@ class Pool:
         self.ticket = self.state / "node.ticket"
         self.serving: Words = ["--state", self.state, "--listen", f"{address}:{PORT}"]
 
-    def _serve(self, words: Words) -> Process:
+    def serve(self, words: Words) -> Process:
         process = self.run.start([*words, "--json"])
-        wait_until("it is ready", lambda: self.run.printed(process) or process.poll() is not None)
+        wait_until(
+            "it is ready", lambda: self.run.printed(process) or process.poll() is not None, pause_s=0.001
+        )
         check(process.returncode is None, f"{words} did not start: {self.run.printed(process, 'err')}")
         return process
 
     def root(self) -> Process:
-        return self._serve([*self.at_head, "root", *self.serving])
+        return self.serve([*self.at_head, "root", *self.serving])
 
-    def node_command(self, name: str, slots: int, host: Host | None = None) -> Words:
+    def node_command(self, name: str, slots: int | str, host: Host | None = None) -> Words:
         own: Words = ["--name", name, "--slots", slots, "--state", self.run.folder / name]
         return [*(host.enter if host else []), self.binary, "node", "--join", self.ticket, *own]
 
-    def node(self, name: str, slots: int, *flags: str, host: Host | None = None) -> Process:
-        process = self._serve([*self.node_command(name, slots, host), *flags])
+    def node(self, name: str, slots: int | str, *flags: str, host: Host | None = None) -> Process:
+        process = self.serve([*self.node_command(name, slots, host), *flags])
         wait_until(f"the root knows {name}", lambda: name in self.nodes())
         return process
 
@@ -46,6 +48,9 @@ class Pool:
 
     def json(self, command: str, *words: str) -> Any:
         return json.loads(self.ask(command, "--json", *words).stdout)
+
+    def jobs(self) -> list[Any]:
+        return list(self.json("jobs"))
 
     def nodes(self) -> dict[str, Any]:
         return {node["name"]: node for node in self.json("tree")["nodes"]}

@@ -41,6 +41,15 @@ def memory_mb(pid: int, field: str = "VmHWM") -> float:
     return sizes[0]
 
 
+def cpu_s(pid: int) -> float:
+    """Of all its threads, and none of its children."""
+    # Linux's id for the CPU clock of a process; /proc counts only in steps of 10 ms.
+    try:
+        return time.clock_gettime(~pid << 3 | 2)
+    except OSError as error:
+        raise Failure(f"process {pid} has ended") from error
+
+
 def family(pid: int) -> list[int]:
     children = []
     for stat in Path("/proc").glob("[0-9]*/stat"):
@@ -55,14 +64,9 @@ def watch_idle(pid: int, seconds: float) -> dict[str, float]:
     """What a process and its helpers use while they have nothing to do."""
     time.sleep(1)
     members = family(pid)
-
-    def cpu_s() -> float:
-        # Linux's id for the CPU clock of a process; /proc counts only in steps of 10 ms.
-        return sum(time.clock_gettime(~member << 3 | 2) for member in members)
-
-    before = cpu_s()
+    before = sum(map(cpu_s, members))
     time.sleep(seconds)
-    percent = 100 * (cpu_s() - before) / seconds
+    percent = 100 * (sum(map(cpu_s, members)) - before) / seconds
     return {"core_percent": percent, "mb": sum(memory_mb(member, "VmRSS") for member in members)}
 
 
@@ -113,8 +117,10 @@ class Run:
     def printed(self, process: Process, stream: str = "out") -> str:
         return (self.folder / f"process-{self.started.index(process)}.{stream}").read_text(errors="replace")
 
-    def finish(self, process: Process, began: float, expect: int = 0) -> Ended:
-        watchdog = threading.Timer(PATIENCE_S, os.kill, [process.pid, signal.SIGKILL])
+    def finish(
+        self, process: Process, began: float, expect: int = 0, patience_s: float = PATIENCE_S
+    ) -> Ended:
+        watchdog = threading.Timer(patience_s, os.kill, [process.pid, signal.SIGKILL])
         watchdog.daemon = True
         watchdog.start()
         _, status, usage = os.wait4(process.pid, 0)
@@ -122,13 +128,15 @@ class Run:
         watchdog.cancel()
         code = process.returncode = os.waitstatus_to_exitcode(status)
         if code != expect:
-            how = "hung" if seconds >= PATIENCE_S else f"exited with {code}"
+            how = "hung" if seconds >= patience_s else f"exited with {code}"
             raise Failure(f"{process.args!r} {how}: {self.printed(process, 'err')[-1500:]}")
         return Ended(seconds, self.printed(process), usage.ru_maxrss * 1024 / MB)
 
-    def call(self, words: Words, cwd: Path | None = None, expect: int = 0) -> Ended:
+    def call(
+        self, words: Words, cwd: Path | None = None, expect: int = 0, patience_s: float = PATIENCE_S
+    ) -> Ended:
         began = time.monotonic()
-        return self.finish(self.start(words, cwd), began, expect)
+        return self.finish(self.start(words, cwd), began, expect, patience_s)
 
 
 def _reap() -> bool:

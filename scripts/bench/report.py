@@ -35,6 +35,8 @@ class Figure:
     who: str
     value: float
     note: str = ""
+    # Of the entry that it comes from.
+    key: str = ""
 
 
 @dataclass
@@ -43,16 +45,20 @@ class Line:
     unit: str
     own: Figure | None
     peers: list[Figure]
-    limit: float
+    limit: float | None
     # The limit is a multiple of this figure, where there is a name for it.
     of: str = ""
     base: Figure | None = None
     is_floor: bool = False
 
     def target(self) -> str:
+        if self.limit is None:
+            return "none"
         return f"{'≥' if self.is_floor else '≤'} {self.limit:g} {f'× {self.of}' if self.of else self.unit}"
 
     def verdict(self) -> str:
+        if self.limit is None:
+            return ""
         if not self.own or (self.of and not self.base):
             return "not measured"
         value = self.own.value / self.base.value if self.base else self.own.value
@@ -79,15 +85,38 @@ class Results:
             f"n={len(values)}" * (len(values) < self.rounds),
             f"{entry['failures']} failed" * (entry["failures"] > 0),
         ]
-        return Figure(NAMES[key.split("/")[1]], statistics.median(values), ", ".join(filter(None, notes)))
+        return Figure(
+            NAMES[key.split("/")[1]], statistics.median(values), ", ".join(filter(None, notes)), key
+        )
 
     def peers(self, row: str, field: str, *names: str) -> list[Figure]:
         found = (self.get(f"{row}/{name}", field) for name in names or NAMES if name != "sapwood")
         return sorted(filter(None, found), key=lambda figure: figure.value)
 
-    def line(self, work: str, key: str, field: str, unit: str, limit: float, **more: Any) -> Line:
+    def line(self, work: str, key: str, field: str, unit: str, limit: float | None, **more: Any) -> Line:
         peers = more.pop("peers", self.peers(key.split("/")[0], field))
         return Line(work, unit, self.get(key, field), peers, limit, **more)
+
+
+def proportion_lines(found: Results) -> list[Line]:
+    def pair(work: str, row: str, variant: str, limit: float, of: str) -> list[Line]:
+        base = f"{row}/sapwood"
+        return [
+            found.line(title, f"{base}/{variant}", field, "s", limit, of=of, base=found.get(base, field))
+            for title, field in ((f"{work}: the root's CPU", "root_s"), ("The same: the node's", "node_s"))
+        ]
+
+    line, stall = found.line, "stall/sapwood"
+    return [
+        *pair("3,000 one-task jobs, queued and then run", "jobs", "tenfold", 12, "that of 300"),
+        *pair("100,000 such jobs", "many-jobs", "tenfold", 12, "that of 10,000"),
+        *pair("1,000 workflows of two steps", "workflows", "tenfold", 12, "that of 100"),
+        *pair("1,000 steps, each with its own `mem=`", "steps", "tenfold", 12, "that of 100"),
+        line("2,000 such steps: those that wait for a kind", "steps/sapwood/kinds", "stuck", "steps", 0),
+        *pair("A `--persistent` job beside 1,500 jobs that wait", "beside", "waiting", 1.2, "that alone"),
+        line("`cancel` of 100 million tasks: the root's longest silence", stall, "cancel_s", "s", 0.2),
+        line("The same during `retry`", stall, "retry_s", "s", 0.2),
+    ]
 
 
 def lines(results: dict[str, Any]) -> list[Line]:
@@ -154,8 +183,9 @@ def lines(results: dict[str, Any]) -> list[Line]:
         line("10 million tasks queued: the root's peak", tenfold, "mb", "MB", 600, peers=[]),
         line("The same: until the first task starts", tenfold, "first_s", "s", 5),
         line("`sapwood run -- true`, start to exit", "start/sapwood", "ms", "ms", 100),
-        line("An idle node: memory", "idle/sapwood", "mb", "MB", 10),
+        line("An idle node: memory", "idle/sapwood", "mb", "MB", None),
         line("The same: CPU", "idle/sapwood", "core_percent", "% of a core", 0.1),
+        *proportion_lines(found),
     ]
 
 

@@ -4,8 +4,7 @@ import json
 import statistics
 import sys
 import time
-from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 
@@ -14,6 +13,7 @@ from .driver import FILES_PORT, SLEEP_S, Figures, Order, fetch_and_work, url
 from .network import HEAD_ADDRESS, Host, cable, star
 from .pool import Pool
 from .processes import MB, Ended, Run, Words, check, memory_mb, random_file, wait_until, watch_idle
+from .work import Bench, Entry
 
 UPLINK_MBIT_S = 100
 LINKS_MBIT_S = (100, 50, 10, 2)
@@ -22,28 +22,10 @@ UNEVEN_TASKS = 200
 WATCH_MIN_S = 4
 
 
-@dataclass
-class Bench:
-    binary: Path
-    quic_alone: Path
-    peers: Path
-    data: Path
-    scale: float
-
-    def scaled(self, amount: int) -> int:
-        return max(1, round(amount * self.scale))
-
-    def lines(self, count: int) -> Path:
-        path = self.data / f"{count}.lines"
-        if not path.exists():
-            with path.open("w") as file:
-                file.writelines(f"sample-{number:08}\n" for number in range(count))
-        return path
-
-    def drive(self, run: Run, peer: str, order: Order, head: Host | None = None) -> Figures:
-        python = [*(head.enter if head else []), str(install.program(self.peers, peer))]
-        ended = run.call([*python, "-m", f"bench.drive_{peer}", json.dumps(asdict(order))])
-        return dict(json.loads(ended.stdout.splitlines()[-1]))
+def drive(bench: Bench, run: Run, peer: str, order: Order, head: Host | None = None) -> Figures:
+    python = [*(head.enter if head else []), str(install.program(bench.peers, peer))]
+    ended = run.call([*python, "-m", f"bench.drive_{peer}", json.dumps(asdict(order))])
+    return dict(json.loads(ended.stdout.splitlines()[-1]))
 
 
 def check_done(ended: Ended, tasks: int) -> Figures:
@@ -69,7 +51,7 @@ def tiny(who: str, share: float, bench: Bench, run: Run) -> Figures:
         words: Words = [install.program(bench.peers, who), *flags, "-a", bench.lines(tasks), "/bin/true"]
         figures = {"s": run.call(words).seconds}
     else:
-        figures = bench.drive(run, who, Order("tiny", tasks))
+        figures = drive(bench, run, who, Order("tiny", tasks))
     return {"s": figures["s"] * whole / tasks}
 
 
@@ -85,7 +67,7 @@ def items(bench: Bench, run: Run) -> Figures:
 
 def items_dask(bench: Bench, run: Run) -> Figures:
     count = bench.scaled(3000)
-    return {"per_s": count / bench.drive(run, "dask", Order("items", count))["s"]}
+    return {"per_s": count / drive(bench, run, "dask", Order("items", count))["s"]}
 
 
 def ideal_s(tasks: int) -> float:
@@ -128,7 +110,7 @@ def uneven(who: str, links: tuple[int, ...], bench: Bench, run: Run) -> Figures:
         namespaces = [worker.namespace for worker in workers]
         if who != "parallel":
             order = Order("uneven", 0, HEAD_ADDRESS, namespaces, dict(zip(names, sums, strict=True)))
-            return bench.drive(run, who, order, head)
+            return drive(bench, run, who, order, head)
         for slot, namespace in enumerate(namespaces, 1):
             (run.folder / f"slot-{slot}").symlink_to(namespace)
         task = f"nsenter --net=slot-{{%}} sh -c '{fetch_and_work(HEAD_ADDRESS, '{}')}'"
@@ -179,7 +161,7 @@ def bulk(bench: Bench, run: Run) -> Figures:
 
 def bulk_quic(bench: Bench, run: Run) -> Figures:
     size = bench.scaled(1000 * MB)
-    return {"mb_s": size / MB / float(run.call([bench.quic_alone, size]).stdout)}
+    return {"mb_s": size / MB / float(run.call([bench.examples["quic_alone"], size]).stdout)}
 
 
 def queue(tasks: int, bench: Bench, run: Run) -> Figures:
@@ -197,7 +179,7 @@ def queue(tasks: int, bench: Bench, run: Run) -> Figures:
 
 
 def queue_peer(peer: str, share: float, bench: Bench, run: Run) -> Figures:
-    figures = bench.drive(run, peer, Order("queue", bench.scaled(round(1_000_000 * share))))
+    figures = drive(bench, run, peer, Order("queue", bench.scaled(round(1_000_000 * share))))
     return {"mb": figures["base_mb"] + figures["growth_mb"] / share}
 
 
@@ -212,28 +194,12 @@ def start(who: str, bench: Bench, run: Run) -> Figures:
 def idle(who: str, bench: Bench, run: Run) -> Figures:
     seconds = max(WATCH_MIN_S, 6 * bench.scale)
     if who != "sapwood":
-        return bench.drive(run, who, Order("idle", watch_s=seconds))
+        return drive(bench, run, who, Order("idle", watch_s=seconds))
     pool = Pool(run, bench.binary)
     pool.root()
     node = pool.node("node", 2)
     pool.ask("submit", "--wait", "--", "true")
     return watch_idle(node.pid, seconds)
-
-
-@dataclass
-class Entry:
-    row: str
-    peer: str
-    measure: Callable[[Bench, Run], Figures]
-    variant: str = ""
-    # Runs only in every third round.
-    is_slow: bool = False
-    # How much of the work it does; the result is scaled to the whole.
-    share: float = 1
-
-    @property
-    def key(self) -> str:
-        return "/".join(filter(None, [self.row, self.peer, self.variant]))
 
 
 def entries() -> list[Entry]:
@@ -259,7 +225,7 @@ def entries() -> list[Entry]:
         Entry("uneven", "taskvine", partial(uneven, "taskvine", fast_links), "without", is_slow=True),
         Entry("shared", "sapwood", shared),
         Entry("bulk", "sapwood", bulk),
-        Entry("bulk", "quic", bulk_quic),
+        Entry("bulk", "quic", bulk_quic, example="quic_alone"),
         Entry("queue", "sapwood", partial(queue, 1_000_000)),
         Entry("queue", "sapwood", partial(queue, 10_000_000), "tenfold"),
         *(
