@@ -195,21 +195,31 @@ impl Choices {
     }
 }
 
-fn parse_within(text: &str, least: f64) -> Result<f64, String> {
-    let number = text.trim().parse().ok().filter(|number| (least..=1000.0).contains(number));
-    number.ok_or_else(|| format!("expected a number from {least} to 1000"))
+#[derive(Debug, thiserror::Error)]
+enum ValueError {
+    #[error("expected a number from {least} to 1000")]
+    OutOfRange { least: f64 },
+    #[error("expected a site and its speed, as in gpu-lab=2.5")]
+    NoSite,
 }
 
-fn parse_site_speed(text: &str) -> Result<(String, f64), String> {
+fn parse_within(text: &str, least: f64) -> Result<f64, ValueError> {
+    let number = text.trim().parse().ok().filter(|number| (least..=1000.0).contains(number));
+    number.ok_or(ValueError::OutOfRange { least })
+}
+
+fn parse_site_speed(text: &str) -> Result<(String, f64), ValueError> {
     let named = text.rsplit_once('=').filter(|(name, _)| !name.trim().is_empty());
-    let (name, speed) = named.ok_or("expected a site and its speed, as in gpu-lab=2.5")?;
+    let (name, speed) = named.ok_or(ValueError::NoSite)?;
     Ok((name.trim().to_owned(), parse_within(speed, 0.001)?))
 }
 
+// These two were released with text for an error, and callers rely on that type.
+
 pub fn parse_slowdown(text: &str) -> Result<f64, String> {
-    parse_within(text, 1.0)
+    parse_within(text, 1.0).map_err(|error| error.to_string())
 }
 
 pub fn parse_threshold(text: &str) -> Result<f64, String> {
-    parse_within(text, 0.0)
+    parse_within(text, 0.0).map_err(|error| error.to_string())
 }

@@ -1,7 +1,7 @@
 //! Where one job goes, given the room on each site.
 
 use super::choices::{Choices, Fit, Mold, Policy, Share, Split};
-use super::job::{Key, Piece, Shape, SiteId, UNKNOWN_S, expected_end};
+use super::job::{Key, Piece, Shape, SiteId, Turn, UNKNOWN_S, expected_end};
 use super::pool::{End, Pool, give_back};
 use rand::{Rng, SeedableRng, rngs::SmallRng};
 use std::cmp::Reverse;
@@ -11,6 +11,9 @@ pub(super) struct Placement {
     pub pieces: Vec<Piece>,
     pub stretch: f64,
 }
+
+/// The waiting job that starts next, and where.
+pub(super) type Selected = (Turn, Placement);
 
 impl Placement {
     pub fn width(&self) -> u32 {

@@ -1,9 +1,8 @@
 //! Conservative backfilling: each job books the earliest gap that moves no other booking.
 
 use super::job::{Entry, Key, Turn, UNKNOWN_S, expected_end};
-use super::place::{Placement, Placer, units};
+use super::place::{Placement, Placer, Selected, units};
 use super::profile::Profile;
-use super::select::Selected;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 /// The most bookings held; later jobs wait for one.

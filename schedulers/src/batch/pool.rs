@@ -81,12 +81,11 @@ impl Pool {
         self.ends(now).map(|end| (end.at - now + end.overrun) * f64::from(units(end.pieces))).sum()
     }
 
-    pub fn validate(&self) -> Result<(), String> {
+    /// What is wrong with its counts, if anything.
+    pub fn discrepancy(&self) -> Option<String> {
         let mut free: Vec<i64> = self.sites.iter().map(|site| site.size.into()).collect();
         self.by_end.values().for_each(|pieces| take(&mut free, pieces));
-        if free != self.free || self.running.len() != self.by_end.len() {
-            return Err(format!("free units are {:?}, but the running jobs leave {free:?}", self.free));
-        }
-        Ok(())
+        (free != self.free || self.running.len() != self.by_end.len())
+            .then(|| format!("free units are {:?}, but the running jobs leave {free:?}", self.free))
     }
 }

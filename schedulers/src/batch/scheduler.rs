@@ -176,7 +176,7 @@ impl Scheduler {
         }
         match self.waiting.keys().find(|&&id| self.pool.runs(id) || self.entry(id).is_none()) {
             Some(id) => Err(format!("waiting job {id} runs, or is not in its queue")),
-            None => self.pool.validate(),
+            None => self.pool.discrepancy().map_or(Ok(()), Err),
         }
     }
 

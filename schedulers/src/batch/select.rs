@@ -1,13 +1,11 @@
 //! Which job of a queue starts next.
 
 use super::choices::Policy;
-use super::job::{Entry, Shape, Site, Turn, expected_end};
-use super::place::{Placement, Placer};
+use super::job::{Entry, Shape, Site, expected_end};
+use super::place::{Placement, Placer, Selected};
 use super::pool::{give_back, take, total};
 use super::queue::Queue;
 use std::cmp::Reverse;
-
-pub(super) type Selected = (Turn, Placement);
 
 fn place_now(placer: &Placer, entry: &Entry) -> Option<Selected> {
     Some((entry.turn(), placer.place(&entry.job.shape, entry.estimate, &placer.pool.free)?))

@@ -2,8 +2,8 @@
 //!
 //! The budget counts simulated tasks, not seconds, so the result does not depend on the machine.
 
-use super::simulate::Run;
-use super::{Graph, Policy, Schedule, Scheduler, Variant, simulate};
+use super::run::Run;
+use super::{Graph, Policy, Schedule, Scheduler};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
 
@@ -14,11 +14,11 @@ const ROUNDS_MAX: usize = 150;
 /// A schedule this close to the lower bound is not worth more search.
 const NEAR_BOUND: f64 = 1.0005;
 
-pub(super) fn search(graph: &Graph, variant: &Variant) -> Schedule {
+pub(super) fn search(graph: &Graph, simulate: impl Fn(Policy) -> Schedule) -> Schedule {
     let bound = graph.lower_bound();
     let policies: &[Policy] =
         if graph.effort() <= ALL_SIX_EFFORT_MAX { &Policy::SIX } else { &[Policy::LSpan, Policy::DType] };
-    let mut tried: Vec<Schedule> = policies.iter().map(|&policy| simulate(graph, policy, variant)).collect();
+    let mut tried: Vec<Schedule> = policies.iter().copied().map(simulate).collect();
     tried.sort_by(|a, b| a.makespan.total_cmp(&b.makespan));
     let mut random = StdRng::seed_from_u64(0);
     let mean_seconds = graph.total_seconds() / graph.len() as f64;

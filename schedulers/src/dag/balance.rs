@@ -2,7 +2,7 @@
 //!
 //! Queues are measured in seconds of all their kind's slots, the paper's x-utilization.
 
-use super::scheduler::{Queue, lowest_first};
+use super::queue::{Queue, lowest_first};
 use super::{Estimates, Graph, Lookahead, TaskIndex, Variant};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};

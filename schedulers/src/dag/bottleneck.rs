@@ -3,7 +3,7 @@
 //! Each open kind is scheduled by earliest due date while the other open kinds have unlimited slots. The kind that
 //! is then latest keeps its order, which moves the due dates of the rest.
 
-use super::simulate::Run;
+use super::run::Run;
 use super::{Graph, Schedule, Scheduler, free_transfer};
 use std::collections::VecDeque;
 

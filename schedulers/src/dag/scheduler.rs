@@ -1,17 +1,8 @@
 //! The online scheduler: told what happens to tasks, and asked which goes next.
 
 use super::balance::Balance;
-use super::{Graph, Policy, Schedule, TaskIndex, Variant, auto, bottleneck, free_transfer, policy};
-use std::collections::BTreeSet;
-
-/// Ready tasks by [`lowest_first`] of their rank.
-pub(super) type Queue = BTreeSet<(u64, TaskIndex)>;
-
-/// An integer that sorts as the number does.
-pub(super) fn lowest_first(value: f64) -> u64 {
-    let bits = (value + 0.0).to_bits();
-    if bits >> 63 == 0 { bits | 1 << 63 } else { !bits }
-}
+use super::queue::{Queue, lowest_first};
+use super::{Graph, Schedule, TaskIndex, Variant, free_transfer};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum State {
@@ -51,33 +42,27 @@ pub struct Scheduler {
 }
 
 impl Scheduler {
-    /// `auto` and ShiftBT simulate the workflow here.
-    pub fn new(graph: &Graph, policy: Policy) -> Scheduler {
-        Scheduler::with_variant(graph, policy, &Variant::default())
-    }
-
     /// Prefers tasks in the order in which `schedule`, made for this graph, starts them. That order is fixed,
     /// so [`Schedule::positions`] can travel with tasks as their priority.
     pub fn following(graph: &Graph, schedule: &Schedule) -> Scheduler {
         Scheduler::ranked(graph, schedule.positions(graph.len()).into_iter().map(f64::from).collect())
     }
 
-    pub(super) fn with_variant(graph: &Graph, policy: Policy, variant: &Variant) -> Scheduler {
-        let highest_first = |values: Vec<f64>| values.into_iter().map(|value| -value).collect();
-        let (rule, ranks) = match policy {
-            Policy::KGreedy => (Rule::Arrival { arrivals: 0 }, vec![0.0; graph.len()]),
-            Policy::LSpan => (Rule::Span, highest_first(graph.bottom_levels(free_transfer))),
-            Policy::MaxDp => (Rule::Fixed, highest_first(policy::descendant_work(graph))),
-            Policy::DType => (Rule::Fixed, policy::distance_to_other_kind(graph)),
-            Policy::ShiftBt => (Rule::Fixed, bottleneck::ranks(graph)),
-            Policy::Mqb => {
-                let balance = Balance::new(graph, variant);
-                let ranks = graph.tasks().map(|task| -balance.total(task)).collect();
-                (Rule::Balance(Box::new(balance)), ranks)
-            }
-            Policy::Auto => return Scheduler::following(graph, &auto::search(graph, variant)),
-        };
-        Scheduler { rule, ..Scheduler::ranked(graph, ranks) }
+    /// First come, first served.
+    pub(super) fn by_arrival(graph: &Graph) -> Scheduler {
+        Scheduler { rule: Rule::Arrival { arrivals: 0 }, ..Scheduler::ranked(graph, vec![0.0; graph.len()]) }
+    }
+
+    /// The longest remaining span first.
+    pub(super) fn by_span(graph: &Graph) -> Scheduler {
+        let ranks = graph.bottom_levels(free_transfer).into_iter().map(|span| -span).collect();
+        Scheduler { rule: Rule::Span, ..Scheduler::ranked(graph, ranks) }
+    }
+
+    pub(super) fn balancing(graph: &Graph, variant: &Variant) -> Scheduler {
+        let balance = Balance::new(graph, variant);
+        let ranks = graph.tasks().map(|task| -balance.total(task)).collect();
+        Scheduler { rule: Rule::Balance(Box::new(balance)), ..Scheduler::ranked(graph, ranks) }
     }
 
     pub(super) fn ranked(graph: &Graph, ranks: Vec<f64>) -> Scheduler {
