@@ -1,4 +1,6 @@
 //! Ctrl-C and its kin.
+//!
+//! Neither std nor rustix can read or reset what a signal does, so two calls here go to libc.
 
 use std::io;
 use tokio::signal::unix::{SignalKind, signal};

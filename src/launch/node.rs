@@ -13,7 +13,7 @@ use sapwood_protocol::units::{parse_size, show_seconds};
 use sapwood_protocol::{MEMORY, Slots, WHOLE};
 use serde::{Deserialize, Serialize};
 
-use super::process::{this_binary, wait_for};
+use super::process::{kill_group, this_binary, wait_for};
 
 /// Includes the setup command, which may load a large environment from a busy file server.
 const JOIN_TIME_MAX: Duration = Duration::from_secs(300);
@@ -187,9 +187,7 @@ impl Node {
     }
 
     fn kill(&mut self) {
-        // SAFETY: a plain system call. The child leads this group and is not yet reaped, so the id is still ours.
-        unsafe { libc::killpg(self.0.id() as libc::pid_t, libc::SIGKILL) };
-        let _ = self.0.wait(); // only to reap it
+        let _ = kill_group(&mut self.0); // its status says nothing
     }
 }
 

@@ -4,10 +4,12 @@ use std::fs::{DirBuilder, File};
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
+use std::process::{Child, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
+use rustix::process::{Pid, Signal, kill_process_group};
 use sapwood_protocol::text::printable;
 
 const TAIL_BYTES: u64 = 2000;
@@ -76,4 +78,10 @@ pub fn tail(mut log: &File) -> String {
 /// A time as another sapwood's command line takes it.
 pub fn time_argument(time: Duration) -> String {
     format!("{}ms", time.as_millis())
+}
+
+/// Kills the group that a child leads, and reaps the child. It must not have been reaped yet, or the id may be another's.
+pub fn kill_group(leader: &mut Child) -> std::io::Result<ExitStatus> {
+    let _ = kill_process_group(Pid::from_child(leader), Signal::KILL); // they may all have ended
+    leader.wait()
 }

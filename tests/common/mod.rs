@@ -1,6 +1,7 @@
 //! A pool of real processes on loopback, each with its own folder. Everything ends when it is dropped.
 #![allow(dead_code)]
 
+use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader};
@@ -44,8 +45,7 @@ pub struct Process {
 
 impl Process {
     pub fn signal(&self, signal: i32) {
-        // SAFETY: the process is our own child, and has not been waited for.
-        unsafe { libc::kill(self.child.id() as i32, signal) };
+        let _ = kill_process(Pid::from_child(&self.child), Signal::from_named_raw(signal).unwrap());
     }
 
     pub fn kill(&mut self) {
@@ -219,11 +219,10 @@ impl Pool {
 
     pub fn finish(&self, command: &mut Command) -> Ran {
         let child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
-        let (pid, (sender, receiver)) = (child.id() as i32, std::sync::mpsc::channel());
+        let (pid, (sender, receiver)) = (Pid::from_child(&child), std::sync::mpsc::channel());
         std::thread::spawn(move || sender.send(child.wait_with_output().unwrap()));
         receiver.recv_timeout(PATIENCE).map(Ran::from).unwrap_or_else(|_| {
-            // SAFETY: the process is our own child, and is still being waited for.
-            unsafe { libc::kill(pid, libc::SIGKILL) };
+            let _ = kill_process(pid, Signal::KILL);
             panic!("{command:?} hangs: {:?}", receiver.recv_timeout(PATIENCE).map(Ran::from));
         })
     }

@@ -10,7 +10,8 @@ use sapwood_node::runner::detect_slots;
 use sapwood_protocol::{GPU, Slots};
 use sapwood_transport::{Ticket, host_name};
 
-use super::{Lifetime, commands};
+use super::args::Lifetime;
+use super::commands;
 use crate::launch::node::{Home, Launch, NodeOptions};
 use crate::launch::process::{catch_signals, interrupted, time_argument, wait_for};
 

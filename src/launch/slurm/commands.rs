@@ -8,7 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use sapwood_protocol::units::show_seconds;
 
-use crate::launch::process::{interrupted, tail, wait_for};
+use crate::launch::process::{interrupted, kill_group, tail, wait_for};
 
 const OUTPUT_MAX: u64 = 16 << 20;
 
@@ -134,9 +134,7 @@ fn output_of(mut command: Command, input: &str, timeout: Duration, give_up: fn()
         command.spawn().with_context(|| format!("cannot run {name}; is this a machine with Slurm?"))?;
     let ended = wait_for(timeout, || child.try_wait().ok().flatten().map(Some).or(give_up().then_some(None)));
     let Some(status) = ended.flatten() else {
-        // SAFETY: a plain system call. The child leads this group and is not yet reaped.
-        unsafe { libc::killpg(child.id() as libc::pid_t, libc::SIGKILL) };
-        child.wait()?;
+        kill_group(&mut child)?;
         bail!("{name} did not answer within {}", show_seconds(timeout.as_secs_f64()));
     };
     if !status.success() {

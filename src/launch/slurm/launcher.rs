@@ -11,8 +11,8 @@ use sapwood_protocol::{MEMORY, Slots};
 use sapwood_root::api::{Demand, NodeView};
 use sapwood_root::{Client, ClientError};
 
-use super::Args;
 use super::allocation::tag_of;
+use super::args::Args;
 use super::commands::{Job, Phase, Slurm, requested_time};
 use super::plan::Offer;
 use crate::launch::node::LEAVE_TIME_MAX;

@@ -1,6 +1,7 @@
 //! `launch slurm`: keeps as many allocations as the waiting work is worth.
 
 pub mod allocation;
+mod args;
 mod commands;
 mod launcher;
 mod plan;
@@ -8,80 +9,16 @@ mod plan;
 use std::fs::Permissions;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use sapwood_protocol::text::shell_word;
-use sapwood_protocol::units::parse_duration;
-use sapwood_transport::{DEFAULT_PORT, with_port};
 
-use super::node::{NodeOptions, shell_line};
-use super::process::{
-    catch_signals, fingerprint, interrupted, launch_folder, private_folder, this_binary, time_argument,
-};
+use super::node::shell_line;
+use super::process::{catch_signals, fingerprint, interrupted, launch_folder, private_folder, this_binary};
 use crate::exit::Exit;
 use crate::output::{note, print_json};
-use crate::pool::PoolArgs;
+pub use args::Args;
 use launcher::Launcher;
-
-#[derive(clap::Args)]
-#[command(after_help = "Runs until Ctrl-C, which cancels its allocations.
-
-Examples:
-  sapwood launch slurm --max-allocations 8 -- --time 2:00:00 --cpus-per-task 16 --partition short
-  sapwood launch slurm --parent login1:7447 --setup 'module load cuda' -- --time 30 --gres gpu:1")]
-pub struct Args {
-    /// The most allocations, queued and running together
-    #[arg(long, value_name = "N", default_value_t = 4, value_parser = clap::value_parser!(u64).range(1..=10_000))]
-    max_allocations: u64,
-    /// Exit once nothing waits for an allocation and the last one has ended
-    #[arg(long)]
-    until_done: bool,
-    /// A folder that the compute nodes see too, for the binary, the ticket and the logs [default: in your home]
-    #[arg(long, value_name = "DIR")]
-    dir: Option<PathBuf>,
-    /// How often to look at the work and at the queue
-    #[arg(long, value_name = "T", default_value = "5s", value_parser = parse_duration)]
-    poll: Duration,
-    /// How long sbatch or squeue may take
-    #[arg(long, value_name = "T", default_value = "60s", value_parser = parse_duration)]
-    slurm_timeout: Duration,
-    /// Arguments for sbatch, which say what one allocation is
-    #[arg(last = true, value_name = "SBATCH_ARGS")]
-    sbatch: Vec<String>,
-    #[command(flatten)]
-    pool: PoolArgs,
-    #[command(flatten)]
-    lifetime: Lifetime,
-    #[command(flatten)]
-    node: NodeOptions,
-}
-
-/// Where a node in an allocation joins, and when it gives the allocation back.
-#[derive(clap::Args)]
-#[command(next_help_heading = "Each node")]
-struct Lifetime {
-    /// Join below this relay, such as a node on the login machine
-    #[arg(long, value_name = "ADDR", value_parser = |text: &str| with_port(text, DEFAULT_PORT))]
-    parent: Option<String>,
-    /// End an allocation that has had no task for this long
-    #[arg(long, value_name = "T", default_value = "2min", value_parser = parse_duration)]
-    idle_exit: Duration,
-    /// End an allocation that has reached no parent for this long
-    #[arg(long, value_name = "T", default_value = "5min", value_parser = parse_duration)]
-    orphan_exit: Duration,
-}
-
-impl Lifetime {
-    fn arguments(&self) -> Vec<String> {
-        let idle = format!("--idle-exit={}", time_argument(self.idle_exit));
-        let orphan = format!("--orphan-exit={}", time_argument(self.orphan_exit));
-        [idle, orphan]
-            .into_iter()
-            .chain(self.parent.as_ref().map(|parent| format!("--parent={parent}")))
-            .collect()
-    }
-}
 
 pub fn run(args: &Args, json: bool) -> Result<Exit> {
     let is_own =

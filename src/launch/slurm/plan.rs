@@ -25,41 +25,46 @@ pub struct Need {
     pub passed_over: Vec<String>,
 }
 
+/// Why no allocation can run some tasks.
+#[derive(Debug, thiserror::Error)]
+enum Misfit<'a> {
+    #[error("tasks of {} do not fit in an allocation of {}", show(.estimate), show(.limit))]
+    Time { estimate: Duration, limit: Duration },
+    #[error("tasks for `--on {}` match no --site or --tag given here", .0.join(","))]
+    Labels(&'a [String]),
+    #[error("tasks that need {needs} do not fit on a node with {node}")]
+    Slots { needs: &'a Slots, node: &'a Slots },
+}
+
+fn show(time: &Duration) -> String {
+    show_seconds(time.as_secs_f64())
+}
+
 impl Offer {
     pub fn need(&self, waiting: &[Demand]) -> Need {
         let (mut share, mut passed_over) = (0.0, Vec::new());
         for alike in waiting.iter().filter(|alike| alike.tasks > 0) {
             match self.room_for(alike) {
                 Ok(room) => share += f64::from(alike.tasks) / room as f64,
-                Err(why) => passed_over.push(why),
+                Err(why) => passed_over.push(why.to_string()),
             }
         }
         Need { allocations: share.ceil() as u64, passed_over }
     }
 
     /// How many of these tasks one allocation runs side by side. Until one has been seen, assume one.
-    fn room_for(&self, tasks: &Demand) -> Result<u64, String> {
-        let show = |time: Duration| show_seconds(time.as_secs_f64());
+    fn room_for<'a>(&'a self, tasks: &'a Demand) -> Result<u64, Misfit<'a>> {
         if let Some((estimate, limit)) = tasks.estimate.zip(self.time_limit)
             && estimate >= limit - start_and_drain(limit)
         {
-            return Err(format!(
-                "tasks of {} do not fit in an allocation of {}",
-                show(estimate),
-                show(limit)
-            ));
+            return Err(Misfit::Time { estimate, limit });
         }
         if !tasks.on.is_empty() && !tasks.on.iter().any(|name| self.labels.contains(name)) {
-            return Err(format!(
-                "tasks for `--on {}` match no --site or --tag given here",
-                tasks.on.join(",")
-            ));
+            return Err(Misfit::Labels(&tasks.on));
         }
         match self.shapes.iter().map(|shape| (shape.room_for(&tasks.needs), shape)).max() {
             None => Ok(1),
-            Some((0, shape)) => {
-                Err(format!("tasks that need {} do not fit on a node with {shape}", tasks.needs))
-            }
+            Some((0, node)) => Err(Misfit::Slots { needs: &tasks.needs, node }),
             Some((room, _)) => Ok(room.saturating_mul(self.width.max(1))),
         }
     }

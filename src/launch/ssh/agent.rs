@@ -8,10 +8,12 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
+use rustix::process::{Pid, Signal, kill_process};
 use sapwood_transport::{Ticket, advertised, host_name};
 use serde::{Deserialize, Serialize};
 
 use super::channel::{Action, Frame, Message, Order, Outcome, Receiver, Sender, Tunnel};
+use super::reach::probe;
 use super::session::READY;
 use super::tunnel::NodeEnd;
 use crate::launch::node::{Home, LEAVE_TIME_MAX, Launch, Node};
@@ -170,7 +172,7 @@ impl Agent {
         if *tunnel != Tunnel::Always {
             let ticket = Ticket::parse(ticket)?;
             let patience = if *tunnel == Tunnel::Never { 4 * PROBE_TIME } else { PROBE_TIME };
-            match super::probe(&ticket, parents, patience) {
+            match probe(&ticket, parents, patience) {
                 Ok(parent) => {
                     arguments.extend((!parents.is_empty()).then(|| format!("--parent={parent}")));
                     return Ok(None);
@@ -200,18 +202,17 @@ impl Agent {
 
     fn stop(&self) -> Result<Outcome> {
         let record = Record::of_running_node(&self.home);
-        if let Some(pid) =
-            record.as_ref().and_then(|record| i32::try_from(record.pid).ok()).filter(|&pid| pid > 1)
-        {
+        let pid = record.as_ref().and_then(|record| Pid::from_raw(record.pid.try_into().ok()?));
+        if let Some(pid) = pid.filter(|pid| !pid.is_init()) {
             let steps =
-                [(libc::SIGTERM, DRAIN_TIME), (libc::SIGINT, LEAVE_TIME_MAX), (libc::SIGKILL, DRAIN_TIME)];
+                [(Signal::TERM, DRAIN_TIME), (Signal::INT, LEAVE_TIME_MAX), (Signal::KILL, DRAIN_TIME)];
             let stopped = steps.into_iter().any(|(signal, time)| {
-                // SAFETY: a plain system call. The lock was held just now, so the id is still the node's.
-                unsafe { libc::kill(pid, signal) };
+                // The lock was held just now, so the id is still the node's. The lock also tells whether this worked.
+                let _ = kill_process(pid, signal);
                 wait_for(time, || (!self.home.is_occupied()).then_some(())).is_some()
             });
             if !stopped {
-                bail!("process {pid} does not end");
+                bail!("process {} does not end", pid.as_raw_nonzero());
             }
         }
         std::fs::remove_dir_all(&self.home.0)

@@ -5,10 +5,10 @@
 
 use std::fs::File;
 use std::io::{self, BufReader, Read, Write};
-use std::os::fd::AsRawFd;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use serde::{Deserialize, Serialize};
 
 const HEARTBEAT: Duration = Duration::from_secs(5);
@@ -113,11 +113,9 @@ pub struct Timed {
 
 impl Read for Timed {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let mut watched = libc::pollfd { fd: self.input.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-        // SAFETY: the pointer is to one `pollfd`, as the count says.
-        match unsafe { libc::poll(&mut watched, 1, self.silence.as_millis().try_into().unwrap_or(-1)) } {
+        let silence = Timespec::try_from(self.silence).ok();
+        match poll(&mut [PollFd::new(&self.input, PollFlags::IN)], silence.as_ref())? {
             0 => Err(io::Error::new(io::ErrorKind::TimedOut, "the other end fell silent")),
-            -1 => Err(io::Error::last_os_error()),
             _ => self.input.read(buffer),
         }
     }

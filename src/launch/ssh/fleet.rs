@@ -9,10 +9,10 @@ use anyhow::{Context, Result};
 use sapwood_protocol::Slots;
 use sapwood_transport::Ticket;
 
-use super::Reach;
 use super::channel::{Action, Order, Outcome};
 use super::hosts::Host;
 use super::link::Plan;
+use super::reach::{Reach, probe};
 use super::session::{Binary, Login};
 use crate::launch::node::NodeOptions;
 use crate::launch::process::{fingerprint, this_binary, time_argument};
@@ -42,9 +42,8 @@ pub struct Report {
 impl Fleet<'_> {
     /// Calls `told` as each host answers. The reports are in the order of the hosts, after the gateway's.
     pub fn order(&self, told: impl Fn(&Report) + Sync) -> Result<Vec<Report>> {
-        let root = (self.action != Action::Stop)
-            .then(|| super::probe(self.ticket, &[], ROOT_PATIENCE))
-            .transpose()?;
+        let root =
+            (self.action != Action::Stop).then(|| probe(self.ticket, &[], ROOT_PATIENCE)).transpose()?;
         let binary = self.binary()?;
         let alone = self.hosts.len() == 1;
         let plan = |host: &Host, node: &NodeOptions, parents: &[String]| Plan {

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::io::{self, Read};
 use std::path::Path;
+use std::str::FromStr;
 
 use sapwood_protocol::Slots;
 use sapwood_protocol::text::printable;
@@ -10,6 +11,29 @@ use serde::{Deserialize, Serialize};
 
 const HOSTS_MAX: usize = 10_000;
 const FILE_MAX: u64 = 16_000_000;
+
+#[derive(Debug, thiserror::Error)]
+pub enum HostError {
+    #[error("`{}` is not a host; write [SLOTS/][USER@]NAME[:PORT]", printable(.0))]
+    NotAHost(String),
+    #[error("`{0}` is not a host; for a number of slots write slots={0}")]
+    BareNumber(String),
+    #[error("`{}` is not one host; start a comment with #", printable(.0))]
+    Prose(String),
+    #[error("`{}` has a bad range; write it like n[01-16,20]", printable(.0))]
+    BadRange(String),
+    #[error("{0}")]
+    BadSlots(<Slots as FromStr>::Err),
+    #[error("more than {HOSTS_MAX} hosts")]
+    TooMany,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("line {line}: {cause}")]
+pub struct LineError {
+    line: usize,
+    cause: HostError,
+}
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Host {
@@ -21,8 +45,8 @@ pub struct Host {
 
 impl Host {
     /// Takes `[SLOTS/][USER@]NAME[:PORT]`.
-    pub fn parse(text: &str) -> Result<Host, String> {
-        let bad = || format!("`{}` is not a host; write [SLOTS/][USER@]NAME[:PORT]", printable(text));
+    pub fn parse(text: &str) -> Result<Host, HostError> {
+        let bad = || HostError::NotAHost(text.to_owned());
         let rest = text.trim().trim_start_matches("ssh://");
         let (slots, rest) = rest.split_once('/').map_or((None, rest), |(slots, rest)| (Some(slots), rest));
         let (user, rest) = rest.rsplit_once('@').map_or((None, rest), |(user, rest)| (Some(user), rest));
@@ -72,7 +96,7 @@ pub struct HostList {
 
 impl HostList {
     /// Takes hosts apart at commas and spaces. `n[01-16,20]` is a range, and `slots=4` is about the hosts before it.
-    pub fn add(&mut self, text: &str) -> Result<(), String> {
+    pub fn add(&mut self, text: &str) -> Result<(), HostError> {
         let first = self.hosts.len();
         let mut depth = 0;
         let separates = |c: char| {
@@ -84,12 +108,12 @@ impl HostList {
         {
             match word.to_lowercase().split_once('=') {
                 Some(("slots", count)) => {
-                    let slots: Slots = count.parse()?;
+                    let slots: Slots = count.parse().map_err(HostError::BadSlots)?;
                     self.hosts[first..].iter_mut().for_each(|host| host.slots = Some(slots.clone()));
                 }
                 Some(("max_slots" | "max-slots", _)) => {}
                 _ if word.bytes().all(|byte| byte.is_ascii_digit()) => {
-                    return Err(format!("`{word}` is not a host; for a number of slots write slots={word}"));
+                    return Err(HostError::BareNumber(word.to_owned()));
                 }
                 _ => self.add_pattern(word)?,
             }
@@ -97,32 +121,32 @@ impl HostList {
         Ok(())
     }
 
-    pub fn add_file(&mut self, text: &str) -> Result<(), String> {
+    pub fn add_file(&mut self, text: &str) -> Result<(), LineError> {
         for (at, line) in text.lines().enumerate() {
             let line = line.split('#').next().unwrap_or_default();
             // With several to a line, a title would pass for a list of hosts.
             let is_host = |word: &&str| !word.contains('=') && word.parse::<u32>().is_err();
             let added = match line.split_whitespace().filter(is_host).count() > 1 && !line.contains(',') {
-                true => Err(format!("`{}` is not one host; start a comment with #", printable(line.trim()))),
+                true => Err(HostError::Prose(line.trim().to_owned())),
                 false => self.add(line),
             };
-            added.map_err(|cause| format!("line {}: {cause}", at + 1))?;
+            added.map_err(|cause| LineError { line: at + 1, cause })?;
         }
         Ok(())
     }
 
-    fn add_pattern(&mut self, pattern: &str) -> Result<(), String> {
+    fn add_pattern(&mut self, pattern: &str) -> Result<(), HostError> {
         for word in expand(pattern)? {
             let host = Host::parse(&word)?;
             if self.labels.insert(host.label().to_lowercase()) {
                 self.hosts.push(host);
             }
         }
-        if self.hosts.len() > HOSTS_MAX { Err(too_many()) } else { Ok(()) }
+        if self.hosts.len() > HOSTS_MAX { Err(HostError::TooMany) } else { Ok(()) }
     }
 }
 
-/// The file, or stdin for `-`. Hosts are ASCII, so dropping NULs and a byte order mark undoes UTF-16.
+/// The file, or stdin for `-`. A byte-order mark gives its encoding, and every line ending becomes `\n`.
 pub fn read_file(path: &Path) -> io::Result<String> {
     let from: Box<dyn Read> =
         if path == "-" { Box::new(io::stdin()) } else { Box::new(std::fs::File::open(path)?) };
@@ -130,17 +154,14 @@ pub fn read_file(path: &Path) -> io::Result<String> {
     if from.take(FILE_MAX + 1).read_to_end(&mut bytes)? as u64 > FILE_MAX {
         return Err(io::Error::other("it is over the limit of 16 MB"));
     }
-    bytes.retain(|byte| !matches!(byte, 0 | 0x1a | 0xfe | 0xff));
-    Ok(String::from_utf8_lossy(&bytes).replace('\u{feff}', "").replace("\r\n", "\n").replace('\r', "\n"))
-}
-
-fn too_many() -> String {
-    format!("more than {HOSTS_MAX} hosts")
+    let (text, _, _) = encoding_rs::UTF_8.decode(&bytes);
+    // `copy` on Windows ends a file with Ctrl-Z, and leaves the mark of each file that it joins.
+    Ok(text.replace(['\u{1a}', '\u{feff}'], "").replace("\r\n", "\n").replace('\r', "\n"))
 }
 
 /// The names that a pattern's ranges stand for. Brackets with a colon are an IPv6 address.
-fn expand(pattern: &str) -> Result<Vec<String>, String> {
-    let bad = || format!("`{}` has a bad range; write it like n[01-16,20]", printable(pattern));
+fn expand(pattern: &str) -> Result<Vec<String>, HostError> {
+    let bad = || HostError::BadRange(pattern.to_owned());
     let (mut names, mut rest) = (vec![String::new()], pattern);
     while let Some((before, after)) = rest.split_once('[').filter(|_| pattern.len() < 1000) {
         let (ranges, after) = after.split_once(']').ok_or_else(bad)?;
@@ -156,7 +177,7 @@ fn expand(pattern: &str) -> Result<Vec<String>, String> {
             }
             numbers.extend(span.take(HOSTS_MAX + 1).map(|number| format!("{number:00$}", from.len())));
             if numbers.len() * names.len() > HOSTS_MAX {
-                return Err(too_many());
+                return Err(HostError::TooMany);
             }
         }
         names = names
@@ -172,7 +193,7 @@ fn expand(pattern: &str) -> Result<Vec<String>, String> {
 mod tests {
     use super::*;
 
-    fn read(text: &str) -> Result<Vec<String>, String> {
+    fn read(text: &str) -> Result<Vec<String>, LineError> {
         let mut list = HostList::default();
         list.add_file(text)?;
         let show = |host: &Host| {
@@ -199,8 +220,22 @@ mod tests {
         for line in
             ["-oProxyCommand=x", "-l@a", "a$(b)", "a:port", "n[3-1]", "n[1-", "Our lab machines", "a 4", ".."]
         {
-            assert!(read(&format!("good\n{line}")).unwrap_err().starts_with("line 2: `"), "{line}");
+            assert!(
+                read(&format!("good\n{line}")).unwrap_err().to_string().starts_with("line 2: `"),
+                "{line}"
+            );
         }
-        assert_eq!(read("n[1-4000000000]"), Err("line 1: more than 10000 hosts".into()));
+        assert_eq!(read("n[1-4000000000]").unwrap_err().to_string(), "line 1: more than 10000 hosts");
+    }
+
+    #[test]
+    fn a_file_is_read_as_its_editor_saved_it() {
+        let text = "\u{feff}björk\r\nalder\rbirch\u{1a}";
+        let utf16 = |bytes: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(bytes).collect::<Vec<u8>>();
+        let file = tempfile::NamedTempFile::new().unwrap();
+        for bytes in [text.into(), utf16(u16::to_le_bytes), utf16(u16::to_be_bytes)] {
+            std::fs::write(&file, bytes).unwrap();
+            assert_eq!(read(&read_file(file.path()).unwrap()).unwrap(), ["björk", "alder", "birch"]);
+        }
     }
 }

@@ -124,8 +124,7 @@ impl Link {
         if self.plan.order.action == Action::Start {
             self.plan.order.action = Action::Resume;
         }
-        // SAFETY: a plain system call.
-        unsafe { libc::setsid() };
+        let _ = rustix::process::setsid(); // it fails only if this process leads a group already
         let line = serde_json::to_string(outcome).unwrap_or_default();
         let _ = writeln!(std::io::stdout(), "{line}"); // the launcher may have been interrupted
     }

@@ -11,6 +11,7 @@ mod channel;
 mod fleet;
 mod hosts;
 pub mod link;
+mod reach;
 mod session;
 mod tunnel;
 
@@ -23,17 +24,17 @@ use anyhow::{Context, Result, anyhow, bail};
 use sapwood_protocol::text::printable;
 use sapwood_protocol::units::parse_duration;
 use sapwood_root::Client;
-use sapwood_transport::{self as net, LinkSettings, NetError, Role, Ticket};
+use sapwood_transport::Role;
 use serde_json::json;
 
 use super::node::NodeOptions;
-use super::process::block_on;
 use crate::exit::{Exit, NoRoot};
 use crate::output::{note, print, print_json};
 use crate::pool::PoolArgs;
-use channel::{Action, Outcome, Tunnel};
+use channel::{Action, Outcome};
 use fleet::{Fleet, Report};
 use hosts::{Host, HostList};
+use reach::Reach;
 
 /// How long the nodes of a `run` wait for a root that has gone without a word.
 const RUN_ORPHAN_EXIT: Duration = Duration::from_secs(120);
@@ -64,30 +65,6 @@ pub struct Args {
     node: NodeOptions,
 }
 
-/// How hosts are reached.
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Reaching hosts by ssh")]
-struct Reach {
-    /// Log in through this host, and put a relay on it
-    #[arg(long, value_name = "GATEWAY", value_parser = Host::parse)]
-    via: Option<Host>,
-    /// The relay's UDP port [default: any free one]
-    #[arg(long, value_name = "PORT", default_value_t = 0, hide_default_value = true, requires = "via")]
-    via_port: u16,
-    /// When to carry a node's packets over the ssh connection
-    #[arg(long, value_enum, value_name = "WHEN", default_value_t)]
-    tunnel: Tunnel,
-    /// The ssh command, with any options of your own
-    #[arg(long, value_name = "CMD", env = "SAPWOOD_SSH", default_value = "ssh")]
-    ssh_command: String,
-    /// Copy this build of sapwood to the hosts, in place of the running one
-    #[arg(long, value_name = "FILE", conflicts_with = "remote_binary")]
-    binary: Option<PathBuf>,
-    /// Use the sapwood at this path on the hosts, and copy nothing
-    #[arg(long, value_name = "PATH")]
-    remote_binary: Option<String>,
-}
-
 pub fn run(args: &Args, json: bool) -> Result<Exit> {
     let hosts = read_hosts(&args.hosts, args.hosts_file.as_ref())?;
     let fleet = Fleet {
@@ -114,7 +91,7 @@ pub fn run(args: &Args, json: bool) -> Result<Exit> {
 
 fn read_hosts(words: &[String], file: Option<&PathBuf>) -> Result<Vec<Host>> {
     let mut list = HostList::default();
-    words.iter().try_for_each(|word| list.add(word)).map_err(|cause| anyhow!(cause))?;
+    words.iter().try_for_each(|word| list.add(word))?;
     if let Some(path) = file {
         let text = hosts::read_file(path).with_context(|| format!("cannot read {}", path.display()))?;
         list.add_file(&text).map_err(|cause| anyhow!("{}, {cause}", path.display()))?;
@@ -154,20 +131,6 @@ fn as_json(Report { name, outcome, .. }: &Report) -> serde_json::Value {
         "tunnelled": matches!(outcome, Outcome::Running { tunnelled: true, .. }),
         "error": if let Outcome::Failed(cause) = outcome { Some(cause) } else { None },
     })
-}
-
-/// The address at which one of `parents` answers, or the ticket's root if there are none.
-fn probe(ticket: &Ticket, parents: &[String], patience: Duration) -> Result<SocketAddr> {
-    let (addresses, role) =
-        if parents.is_empty() { (ticket.addresses(), Role::Root) } else { (parents, Role::Node) };
-    let found = block_on(async {
-        let peer = net::dial(addresses, ticket, &[role], LinkSettings::default(), patience).await?;
-        let mut address = peer.connection.remote_address();
-        address.set_ip(address.ip().to_canonical());
-        peer.close().await;
-        Ok::<_, NetError>(address)
-    })?;
-    Ok(found?)
 }
 
 /// The options of `run` that bring in other machines.
