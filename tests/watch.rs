@@ -2,14 +2,14 @@
 
 mod common;
 
-use common::*;
+use common::{Pool, wait_until};
 use std::fs;
 use std::io::{Read, Write};
 use std::net::{TcpListener, TcpStream};
 use std::os::unix::fs::PermissionsExt;
 
 const MARKUP: &str = r#"<b a="x">\"&"#;
-const ESCAPED: &str = r"&lt;b a=&quot;x&quot;&gt;\&quot;&amp;";
+const ESCAPED: &str = r"&#60;b a=&#34;x&#34;&#62;\&#34;&#38;";
 
 fn address(pool: &Pool) -> String {
     let url = pool.root.as_ref().unwrap().ready["http"].as_str().unwrap();
@@ -49,9 +49,9 @@ fn top_the_page_and_the_metrics_show_the_pool_and_keep_names_as_text() {
     let (overview, job) = (get(&pool, "/").1, get(&pool, "/job/2").1);
     has(
         &overview,
-        &[&format!("'job/2'>{ESCAPED}"), &format!("  {ESCAPED}<td>"), "limited by", "has any gpu"],
+        &[&format!("'job/2'>{ESCAPED}"), &format!("  {ESCAPED}</td>"), "limited by", "has any gpu"],
     );
-    has(&job, &["Task 2", "99999\n100000\n", "sapwood log 2 2 --stderr", &format!("<pre>\n{ESCAPED}")]);
+    has(&job, &["Task 2", "99999\n100000</pre>", "sapwood log 2 2 --stderr", &format!("<pre>\n{ESCAPED}")]);
     has(&job, &["default-src 'none'"]);
     assert!(!(overview + &job).contains("<b ") && !job.contains("Task 1") && job.len() < 16_000);
 
@@ -81,7 +81,7 @@ fn failed_tasks_come_a_page_at_a_time() {
     };
     let (first, second) = (get(&pool, "/job/1").1, get(&pool, "/job/1?after=25").1);
     assert_eq!((tasks(&first), tasks(&second)), ((6..=25).collect(), (26..=30).collect()));
-    assert!(first.contains("href='?after=25'") && !second.contains("rel=next"));
+    assert!(first.contains("href='?after=25'") && !second.contains("rel='next'"));
     for (path, status) in [
         ("/job/1?after=4294967295", 200),
         ("/job/1?after=-1", 400),

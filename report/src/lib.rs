@@ -1,14 +1,10 @@
 //! Pages, charts and tables. Nothing here knows where a figure comes from.
+//!
+//! A page is a plain struct that displays as HTML. All markup is in `templates/`, which escape every value.
 
+pub mod chart;
+mod filters;
+pub mod page;
 mod table;
 
 pub use table::table;
-
-/// For HTML or SVG, in an element or a quoted attribute.
-pub fn escape_html(text: &str) -> String {
-    text.replace('&', "&amp;")
-        .replace('<', "&lt;")
-        .replace('>', "&gt;")
-        .replace('"', "&quot;")
-        .replace('\'', "&#39;")
-}

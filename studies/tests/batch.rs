@@ -160,7 +160,7 @@ fn the_schedule_and_the_page_keep_text_as_text() {
     ];
     assert_eq!(rows.lines().skip(1).collect::<Vec<_>>(), expected);
     let page = std::fs::read_to_string(html).unwrap();
-    assert!(page.contains("Replay of &lt;my&gt;.log") && page.contains("<td>63.33</td>"), "{page}");
+    assert!(page.contains("Replay of &#60;my&#62;.log") && page.contains("<td>63.33</td>"), "{page}");
 }
 
 #[test]

@@ -232,7 +232,7 @@ fn the_chart_marks_the_critical_path_and_keeps_names_as_text() {
     let page = gantt_html("<i>", &rows);
     let marked: Vec<&str> = page.lines().filter(|line| line.starts_with("<rect class=critical")).collect();
     assert!(
-        marked.len() == 2 && marked[0].contains("&lt;b&gt;x") && marked[1].contains("x='75.000%'"),
+        marked.len() == 2 && marked[0].contains("&#60;b&#62;x") && marked[1].contains("x='75.000%'"),
         "{marked:?}"
     );
     assert!(!page.contains("<b>x") && !page.contains("<i>") && page.contains("up to 2 at once"));

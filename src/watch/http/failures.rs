@@ -1,6 +1,7 @@
 //! A page of a job's failed tasks with the ends of their logs, for a bounded amount of work.
 
 use sapwood_protocol::{Content, JobId};
+use sapwood_report::page::pool::{FailedTask, LogTail};
 use sapwood_root::api::{JobView, Reply, Request, TaskView};
 use sapwood_root::record::State;
 use sapwood_root::{Client, ClientError};
@@ -10,26 +11,14 @@ const FAILURES_MAX: usize = 20;
 const PAGES_MAX: usize = 16;
 const TAIL_MAX: u64 = 8192;
 
-#[derive(Default)]
-pub struct Tail {
-    pub text: String,
-    pub bytes_left_out: u64,
-}
-
-pub struct Failure {
-    pub task: TaskView,
-    pub stderr: Tail,
-    pub stdout: Tail,
-}
-
 pub struct Failures {
     pub job: JobView,
-    pub found: Vec<Failure>,
+    pub found: Vec<FailedTask>,
     /// The number of the last task that was looked at, if there may be failures after it.
     pub stopped_at: Option<u32>,
 }
 
-fn tail(client: &Client, pieces: &[Content]) -> Tail {
+fn tail(client: &Client, pieces: &[Content]) -> LogTail {
     let mut bytes_left_out = pieces.iter().map(Content::size).sum::<u64>().saturating_sub(TAIL_MAX);
     let (mut to_skip, mut bytes) = (bytes_left_out, Vec::new());
     for piece in pieces {
@@ -51,13 +40,19 @@ fn tail(client: &Client, pieces: &[Content]) -> Tail {
         let rest_of_character = bytes.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count();
         bytes_left_out += bytes.drain(..rest_of_character).count() as u64;
     }
-    Tail { text: String::from_utf8_lossy(&bytes).into_owned(), bytes_left_out }
+    LogTail { text: String::from_utf8_lossy(&bytes).into_owned(), bytes_left_out }
+}
+
+fn failed_task(task: TaskView, stderr: LogTail, stdout: LogTail) -> FailedTask {
+    let TaskView { task: number, name, node, attempts, error, exit_code, .. } = task;
+    let cause = error.or(exit_code.map(|code| format!("exit code {code}"))).unwrap_or_default();
+    FailedTask { number, name, cause, node, attempts, stderr, stdout }
 }
 
 pub fn find(client: &Client, id: JobId, after: u32) -> Result<Failures, ClientError> {
     let job = client.status(id)?;
     let (mut found, mut seen) = (Vec::new(), after);
-    let is_all = |found: &[Failure], seen: u32| seen >= job.total || found.len() >= job.failed as usize;
+    let is_all = |found: &[FailedTask], seen: u32| seen >= job.total || found.len() >= job.failed as usize;
     for _ in 0..PAGES_MAX {
         if is_all(&found, seen) || found.len() == FAILURES_MAX {
             break;
@@ -70,7 +65,7 @@ pub fn find(client: &Client, id: JobId, after: u32) -> Result<Failures, ClientEr
                 }
                 let record = client.result(id, seen)?.unwrap_or_default();
                 let (stderr, stdout) = (tail(client, &record.stderr), tail(client, &record.stdout));
-                found.push(Failure { task, stderr, stdout });
+                found.push(failed_task(task, stderr, stdout));
             }
             seen += 1;
         }

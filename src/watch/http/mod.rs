@@ -1,29 +1,31 @@
 //! `root --http`: a read-only page, and `/metrics`.
 
-mod door;
+mod access;
 mod failures;
-mod gauges;
-mod guard;
+mod listener;
 mod page;
-mod source;
+mod prometheus;
+mod renderer;
 
 use crate::output::note;
+use access::Access;
 use anyhow::{Context, Result};
 use axum::extract::{Path, Query, Request, State};
 use axum::http::{HeaderValue, header};
 use axum::middleware::{self, Next};
 use axum::response::{Html, IntoResponse, Response};
 use axum::{Router, routing::get};
-use guard::Guard;
+use listener::BoundedListener;
 use metrics_exporter_prometheus::PrometheusHandle;
+use renderer::{Renderer, Topic};
 use sapwood_protocol::JobId;
+use sapwood_report::page::pool::{SCRIPT, STYLE};
 use sapwood_root::Root;
 use sapwood_transport as net;
-use source::{Source, Topic};
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 
 /// Nothing runs or loads but our own script and style, whatever a name or a log may hold.
-const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
+const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
                       img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(clap::Args)]
@@ -49,7 +51,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, String> {
 }
 
 /// Bound but not yet serving, if a page was asked for.
-pub struct Http(Option<(TcpListener, Guard, PrometheusHandle)>);
+pub struct Http(Option<(TcpListener, Access, PrometheusHandle)>);
 
 impl HttpArgs {
     /// Called before the root starts, so that a port in use stops it early and no count is missed.
@@ -58,29 +60,29 @@ impl HttpArgs {
         let listener =
             TcpListener::bind(address).with_context(|| format!("cannot serve --http {address}"))?;
         listener.set_nonblocking(true)?;
-        let guard = Guard::new(address.ip(), self.http_token, state)?;
-        if guard.token().is_some() {
-            note(format_args!("the page asks for the token in {}", state.join(guard::TOKEN_FILE).display()));
+        let access = Access::new(address.ip(), self.http_token, state)?;
+        if access.token().is_some() {
+            note(format_args!("the page asks for the token in {}", state.join(access::TOKEN_FILE).display()));
         }
-        Ok(Http(Some((listener, guard, gauges::install_counters()?))))
+        Ok(Http(Some((listener, access, prometheus::install_counters()?))))
     }
 }
 
 impl Http {
     /// Returns the page's address, if there is one.
     pub fn serve(self, root: &Root) -> Result<Option<String>> {
-        let Some((listener, guard, counters)) = self.0 else { return Ok(None) };
+        let Some((listener, access, counters)) = self.0 else { return Ok(None) };
         let bound = listener.local_addr()?;
         let address = net::advertised(bound).into_iter().next().unwrap_or_else(|| bound.to_string());
-        let links = page::Links::new(guard.token());
-        let routes = routes(Source::start(root.client(), counters, links)?, guard);
+        let token = access.token().map(str::to_owned);
+        let routes = routes(Renderer::start(root.client(), counters, token)?, access);
         // A thread of its own: no number of viewers may hold up the scheduler's.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let door = {
+        let listener = {
             let _context = runtime.enter();
-            door::Door::new(tokio::net::TcpListener::from_std(listener)?)
+            BoundedListener::new(tokio::net::TcpListener::from_std(listener)?)
         };
-        let serve = move || runtime.block_on(axum::serve(door, routes).into_future());
+        let serve = move || runtime.block_on(axum::serve(listener, routes).into_future());
         std::thread::Builder::new().name("http".into()).spawn(serve)?;
         Ok(Some(format!("http://{address}/")))
     }
@@ -96,33 +98,33 @@ fn typed(content_type: &'static str, body: impl IntoResponse) -> Response {
     ([(header::CONTENT_TYPE, content_type)], body).into_response()
 }
 
-fn routes(source: Source, guard: Guard) -> Router {
-    let overview = async |State(source): State<Source>| source.ask(Topic::Overview).await.map(Html);
-    let job = async |State(source): State<Source>, Path(job): Path<JobId>, Query(After { after })| {
-        source.ask(Topic::Failures { job, after }).await.map(Html)
+fn routes(renderer: Renderer, access: Access) -> Router {
+    let overview = async |State(renderer): State<Renderer>| renderer.ask(Topic::Overview).await.map(Html);
+    let job = async |State(renderer): State<Renderer>, Path(job): Path<JobId>, Query(After { after })| {
+        renderer.ask(Topic::Failures { job, after }).await.map(Html)
     };
-    let metrics = async |State(source): State<Source>| {
-        source.ask(Topic::Metrics).await.map(|text| typed("text/plain; version=0.0.4; charset=utf-8", text))
+    let metrics = async |State(renderer): State<Renderer>| {
+        renderer.ask(Topic::Metrics).await.map(|text| typed("text/plain; version=0.0.4; charset=utf-8", text))
     };
     Router::new()
         .route("/", get(overview))
         .route("/job/{job}", get(job))
         .route("/metrics", get(metrics))
-        .layer(middleware::from_fn_with_state(guard, guard::check))
-        .route("/page.css", get(async || typed("text/css", include_str!("page.css"))))
-        .route("/page.js", get(async || typed("text/javascript", include_str!("page.js"))))
+        .layer(middleware::from_fn_with_state(access, access::check))
+        .route("/page.css", get(async || typed("text/css", STYLE)))
+        .route("/page.js", get(async || typed("text/javascript", SCRIPT)))
         .layer(middleware::from_fn(add_headers))
-        .with_state(source)
+        .with_state(renderer)
 }
 
 async fn add_headers(request: Request, next: Next) -> Response {
     let mut response = next.run(request).await;
     for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
         (header::REFERRER_POLICY, "no-referrer"),
         (header::CACHE_CONTROL, "no-store"),
-        // The door gives each connection a fixed time, which must not run out in a later request.
+        // The listener gives each connection a fixed time, which must not run out in a later request.
         (header::CONNECTION, "close"),
     ] {
         response.headers_mut().insert(name, HeaderValue::from_static(value));

@@ -1,9 +1,10 @@
 //! `sapwood top`: the terminal, and the thread that asks the root.
 
+mod lines;
+mod pane;
 mod screen;
 
-use super::snapshot::{Snapshot, remarks};
-use crate::commands::{jobs::jobs_table, tree};
+use super::snapshot::Snapshot;
 use crate::exit::Exit;
 use crate::output::print_either;
 use crate::pool::PoolArgs;
@@ -12,9 +13,7 @@ use anyhow::{Context, Result};
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use ratatui::crossterm::{cursor, execute};
-use sapwood_protocol::text::printable;
 use sapwood_protocol::units::{parse_duration, show_seconds};
-use sapwood_report::table;
 use sapwood_root::{Client, ClientError};
 use screen::Screen;
 use std::io::{self, IsTerminal};
@@ -40,19 +39,6 @@ fn parse_interval(text: &str) -> Result<Duration, String> {
     let interval = parse_duration(text)?;
     let range = Duration::from_millis(200)..=Duration::from_secs(3600);
     range.contains(&interval).then_some(interval).ok_or("give from 200ms to 1h".to_owned())
-}
-
-/// A header, and then a line for each job.
-fn job_lines(snapshot: &Snapshot) -> Vec<String> {
-    let remarks = std::iter::once(String::new()).chain(snapshot.jobs.iter().map(remarks));
-    let join = |(line, remarks): (&str, String)| format!("{line}  {}", printable(&remarks)).trim_end().into();
-    jobs_table(&snapshot.jobs).lines().zip(remarks).map(join).collect()
-}
-
-fn plain(snapshot: &Snapshot) -> String {
-    let nodes = table(&tree::HEADER, &snapshot.tree.nodes.iter().map(tree::row).collect::<Vec<_>>());
-    let (summary, jobs) = (tree::summary(&snapshot.tree), job_lines(snapshot).join("\n"));
-    format!("{summary}\n{}\n\n{jobs}\n\n{nodes}", snapshot.totals())
 }
 
 /// On a thread of its own, so that keys work while the root is slow or away.
@@ -109,7 +95,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     let client = args.pool.connect()?;
     let first = Snapshot::take(&client)?;
     if json || !io::stdout().is_terminal() || std::env::var_os("TERM").is_some_and(|term| term == "dumb") {
-        print_either(json, &first, plain(&first))?;
+        print_either(json, &first, lines::plain(&first))?;
         return Ok(Exit::Success);
     }
     signals::on_stop(|signal| {

@@ -1,6 +1,7 @@
 //! What `top` shows, and what its keys do.
 
-use super::job_lines;
+use super::lines::job_lines;
+use super::pane::Pane;
 use crate::commands::tree;
 use crate::exit::Exit;
 use crate::watch::snapshot::Snapshot;
@@ -9,7 +10,7 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 use ratatui::layout::{Constraint, Layout, Rect};
 use ratatui::style::{Style, Stylize};
 use ratatui::text::Line;
-use ratatui::widgets::{Block, Borders, Paragraph, Sparkline, Wrap};
+use ratatui::widgets::{Paragraph, Sparkline, Wrap};
 use sapwood_protocol::text::printable;
 use sapwood_report::table;
 use sapwood_root::api::{JobView, NodeView};
@@ -17,7 +18,6 @@ use std::collections::VecDeque;
 
 const HISTORY_MAX: usize = 512;
 const FILTER_MAX: usize = 100;
-const SIDE_STEP: u16 = 16;
 const KEYS: &str = "q quit   arrows, PgUp, PgDn scroll   Tab jobs or nodes   s sort   / find nodes";
 
 /// A name, and a key that puts the least first. The first leaves the tree as it is.
@@ -29,54 +29,6 @@ const ORDERS: [Order; 5] = [
     ("slowest link first", |node| node.bandwidth_bit_s.unwrap_or(f64::INFINITY)),
     ("in trouble first", |node| -f64::from(2 * u8::from(node.trouble.is_some()) + u8::from(node.draining))),
 ];
-
-/// A table that scrolls under its header.
-#[derive(Default)]
-struct Pane {
-    header: String,
-    rows: Vec<(String, Style)>,
-    first: usize,
-    shift: u16,
-    /// How many rows there was room for when it was last drawn.
-    room: usize,
-}
-
-impl Pane {
-    fn fill(&mut self, mut lines: impl Iterator<Item = String>, styles: impl Iterator<Item = Style>) {
-        self.header = lines.next().unwrap_or_default();
-        self.rows = lines.zip(styles).collect();
-    }
-
-    fn scroll(&mut self, key: KeyCode) {
-        match key {
-            KeyCode::Up | KeyCode::Char('k') => self.first = self.first.saturating_sub(1),
-            KeyCode::Down | KeyCode::Char('j') => self.first += 1,
-            KeyCode::PageUp | KeyCode::Char('b') => self.first = self.first.saturating_sub(self.room),
-            KeyCode::PageDown | KeyCode::Char(' ') => self.first += self.room,
-            KeyCode::Home | KeyCode::Char('g') => (self.first, self.shift) = (0, 0),
-            KeyCode::End | KeyCode::Char('G') => self.first = self.rows.len(),
-            KeyCode::Left | KeyCode::Char('h') => self.shift = self.shift.saturating_sub(SIDE_STEP),
-            KeyCode::Right | KeyCode::Char('l') => self.shift = self.shift.saturating_add(SIDE_STEP),
-            _ => {}
-        }
-    }
-
-    fn draw(&mut self, frame: &mut Frame, area: Rect, [name, detail]: [&str; 2], has_keys: bool) {
-        self.room = usize::from(area.height.saturating_sub(2));
-        self.first = self.first.min(self.rows.len().saturating_sub(self.room));
-        let end = self.rows.len().min(self.first + self.room);
-        let rows = self.rows[self.first..end].iter().map(|(text, style)| Line::styled(text, *style));
-        let lines: Vec<Line> = std::iter::once(Line::from(self.header.as_str()).bold()).chain(rows).collect();
-        let width = lines.iter().map(Line::width).max().unwrap_or(0);
-        let hidden = u16::try_from(width).unwrap_or(u16::MAX).saturating_sub(area.width);
-        self.shift = self.shift.min(hidden);
-        let title = format!(" {name} {}-{end} of {}{detail} ", end.min(self.first + 1), self.rows.len());
-        let style = if has_keys { Style::new().reversed() } else { Style::new() };
-        let more = Line::from(if self.shift < hidden { " more → " } else { "" }).right_aligned();
-        let block = Block::new().borders(Borders::TOP).title(Line::styled(title, style)).title(more);
-        frame.render_widget(Paragraph::new(lines).block(block).scroll((0, self.shift)), area);
-    }
-}
 
 fn job_style(job: &JobView) -> Style {
     match job {
@@ -163,7 +115,7 @@ impl Screen {
             (code, _) => self.nodes.scroll(code),
         }
         if before != (self.order, self.filter.len()) {
-            self.nodes.first = 0;
+            self.nodes.scroll_to_top();
             self.list_nodes();
         }
         None
@@ -185,7 +137,7 @@ impl Screen {
         let (area, summary) = (frame.area(), tree::summary(&self.snapshot.tree));
         let summary_height = if summary.len() > area.width.into() { 2 } else { 1 };
         let height = area.height.saturating_sub(summary_height + 3);
-        let wanted = |pane: &Pane| pane.rows.len().saturating_add(2).min(height.into()) as u16;
+        let wanted = |pane: &Pane| pane.full_height().min(height.into()) as u16;
         let jobs_share = if self.is_on_jobs { height - height / 3 } else { height / 3 };
         let jobs_height = wanted(&self.jobs).min(jobs_share.max(height - wanted(&self.nodes)));
         let heights = [summary_height, 1, 1, jobs_height, height - jobs_height, 1];

@@ -1,8 +1,8 @@
 //! `sim batch`: replays a cluster's log under the batch policies of the live root.
 
 mod command;
-mod html;
 mod log;
+mod page;
 mod replay;
 mod report;
 mod sacct;

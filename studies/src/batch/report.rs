@@ -6,7 +6,7 @@ use anyhow::Result;
 use clap::ValueEnum;
 use sapwood_protocol::text::{printable, spreadsheet_cell};
 use sapwood_protocol::units::show_number;
-use sapwood_report::table;
+use sapwood_report::{page, table};
 use sapwood_schedulers::batch::{Choices, Site};
 use serde::Serialize;
 use std::fs::File;
@@ -16,7 +16,7 @@ pub(super) const CHOICES: [&str; 5] = ["policy", "share", "fit", "split", "mold"
 const FIGURES: [&str; 7] =
     ["mean wait s", "max wait s", "mean ratio", "max ratio", "turnaround s", "utilization", "fragmentation"];
 /// Where waits are counted into bands, in seconds.
-pub(super) const WAIT_BANDS: [f64; 4] = [0.0, 600.0, 3600.0, 86_400.0];
+pub(super) const WAIT_BANDS: [f64; page::WAIT_BANDS - 1] = [0.0, 600.0, 3600.0, 86_400.0];
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Study {
@@ -43,7 +43,7 @@ pub struct Run {
     pub metrics: Metrics,
     /// How many jobs waited no longer than each of [`WAIT_BANDS`].
     #[serde(skip)]
-    pub(super) started_within: [usize; 4],
+    pub(super) started_within: [usize; WAIT_BANDS.len()],
 }
 
 pub(super) fn name_of(value: &impl ValueEnum) -> String {
@@ -116,7 +116,7 @@ impl Study {
         parts.join("; ")
     }
 
-    pub(super) fn cells(&self) -> (Vec<&str>, Vec<Vec<String>>) {
+    pub(super) fn cells(&self) -> (Vec<&'static str>, Vec<Vec<String>>) {
         let varied = self.varied();
         let row =
             |run: &Run| varied.iter().map(|&at| run.choices()[at].to_owned()).chain(run.figures()).collect();

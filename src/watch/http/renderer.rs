@@ -1,9 +1,10 @@
 //! The one thread that asks the root on behalf of all viewers, and remembers the answers for a moment.
 
-use super::{door, failures, gauges, page};
+use super::{failures, listener, page, prometheus};
 use crate::watch::snapshot::Snapshot;
 use axum::body::Bytes;
 use axum::http::StatusCode;
+use axum::response::{IntoResponse, Response};
 use metrics_exporter_prometheus::PrometheusHandle;
 use sapwood_protocol::JobId;
 use sapwood_root::{Client, ClientError};
@@ -26,55 +27,78 @@ pub enum Topic {
     },
 }
 
-pub type Answer = Result<Bytes, (StatusCode, String)>;
+/// Why a viewer gets no page.
+#[derive(Debug, thiserror::Error)]
+pub enum RenderError {
+    #[error(transparent)]
+    Root(#[from] ClientError),
+    #[error("too many viewers")]
+    Busy,
+}
+
+impl IntoResponse for RenderError {
+    fn into_response(self) -> Response {
+        let status = match self {
+            RenderError::Root(ClientError::Invalid(_)) => StatusCode::NOT_FOUND,
+            _ => StatusCode::SERVICE_UNAVAILABLE,
+        };
+        (status, self.to_string()).into_response()
+    }
+}
+
+type Answer = Result<Bytes, RenderError>;
 
 #[derive(Clone)]
-pub struct Source(mpsc::Sender<(Topic, oneshot::Sender<Answer>)>);
+pub struct Renderer(mpsc::Sender<(Topic, oneshot::Sender<Answer>)>);
 
-impl Source {
-    pub fn start(client: Client, counters: PrometheusHandle, links: page::Links) -> std::io::Result<Source> {
-        let (sender, mut questions) = mpsc::channel::<(Topic, oneshot::Sender<Answer>)>(door::VISITS_MAX);
+impl Renderer {
+    pub fn start(
+        client: Client,
+        counters: PrometheusHandle,
+        token: Option<String>,
+    ) -> std::io::Result<Renderer> {
+        let (sender, mut questions) =
+            mpsc::channel::<(Topic, oneshot::Sender<Answer>)>(listener::CONNECTIONS_MAX);
         std::thread::Builder::new().name("page".into()).spawn(move || {
-            let (mut snapshots, mut bodies) = (Recent::default(), Recent::default());
+            let (mut snapshots, mut bodies) = (Cache::default(), Cache::default());
             while let Some((topic, viewer)) = questions.blocking_recv() {
                 if viewer.is_closed() {
                     continue;
                 }
                 let mut snapshot = || snapshots.get((), || Snapshot::take(&client).map(Rc::new));
                 let body = match topic {
-                    Topic::Overview => snapshot().map(|snapshot| page::overview(&snapshot, &links).into()),
+                    Topic::Overview => {
+                        snapshot().map(|snapshot| page::overview(&snapshot, token.as_deref()).into())
+                    }
                     Topic::Metrics => {
-                        snapshot().map(|snapshot| (counters.render() + &gauges::render(&snapshot)).into())
+                        snapshot().map(|snapshot| (counters.render() + &prometheus::render(&snapshot)).into())
                     }
                     Topic::Failures { job, after } => bodies.get(topic, || {
-                        Ok(Bytes::from(page::job(&failures::find(&client, job, after)?, &links)))
+                        Ok(Bytes::from(page::job(&failures::find(&client, job, after)?, token.as_deref())))
                     }),
                 };
-                let _ = viewer.send(body.map_err(|error| match error {
-                    ClientError::Invalid(cause) => (StatusCode::NOT_FOUND, cause),
-                    error => (StatusCode::SERVICE_UNAVAILABLE, error.to_string()),
-                }));
+                let _ = viewer.send(body.map_err(RenderError::Root));
             }
         })?;
-        Ok(Source(sender))
+        Ok(Renderer(sender))
     }
 
     pub async fn ask(&self, topic: Topic) -> Answer {
         let (viewer, answer) = oneshot::channel();
         let _ = self.0.try_send((topic, viewer));
-        answer.await.unwrap_or_else(|_| Err((StatusCode::SERVICE_UNAVAILABLE, "too many viewers".into())))
+        answer.await.unwrap_or(Err(RenderError::Busy))
     }
 }
 
-struct Recent<K, V>(VecDeque<(K, Instant, V)>);
+struct Cache<K, V>(VecDeque<(K, Instant, V)>);
 
-impl<K, V> Default for Recent<K, V> {
+impl<K, V> Default for Cache<K, V> {
     fn default() -> Self {
-        Recent(VecDeque::new())
+        Cache(VecDeque::new())
     }
 }
 
-impl<K: PartialEq, V: Clone> Recent<K, V> {
+impl<K: PartialEq, V: Clone> Cache<K, V> {
     fn get(&mut self, key: K, make: impl FnOnce() -> Result<V, ClientError>) -> Result<V, ClientError> {
         self.0.retain(|(_, made, _)| made.elapsed() < FRESH_FOR);
         if let Some((.., value)) = self.0.iter().find(|(kept, ..)| *kept == key) {
@@ -95,11 +119,11 @@ mod tests {
     #[test]
     fn an_answer_is_shared_while_it_is_fresh_and_few_are_kept() {
         let far_ahead = Instant::now() + Duration::from_secs(3600);
-        let mut recent =
-            Recent(VecDeque::from([(0, far_ahead, "kept"), (1, Instant::now() - FRESH_FOR, "old")]));
-        assert_eq!(recent.get(0, || Ok("new")).unwrap(), "kept");
-        assert_eq!(recent.get(1, || Ok("new")).unwrap(), "new");
-        (2..100).for_each(|key| _ = recent.get(key, || Ok("")));
-        assert!(recent.0.len() <= KEPT_MAX);
+        let mut cache =
+            Cache(VecDeque::from([(0, far_ahead, "kept"), (1, Instant::now() - FRESH_FOR, "old")]));
+        assert_eq!(cache.get(0, || Ok("new")).unwrap(), "kept");
+        assert_eq!(cache.get(1, || Ok("new")).unwrap(), "new");
+        (2..100).for_each(|key| _ = cache.get(key, || Ok("")));
+        assert!(cache.0.len() <= KEPT_MAX);
     }
 }

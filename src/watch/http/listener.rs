@@ -13,29 +13,33 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Sleep, sleep};
 
 /// Further callers wait in the kernel's queue, and take none of the root's file descriptors.
-pub const VISITS_MAX: usize = 128;
-const VISIT_TIME: Duration = Duration::from_secs(30);
+pub const CONNECTIONS_MAX: usize = 128;
+const CONNECTION_TIME: Duration = Duration::from_secs(30);
 
-pub struct Door {
+pub struct BoundedListener {
     listener: TcpListener,
-    room: Arc<Semaphore>,
-    visit_time: Duration,
+    permits: Arc<Semaphore>,
+    connection_time: Duration,
 }
 
-impl Door {
-    pub fn new(listener: TcpListener) -> Door {
-        Door { listener, room: Arc::new(Semaphore::new(VISITS_MAX)), visit_time: VISIT_TIME }
+impl BoundedListener {
+    pub fn new(listener: TcpListener) -> BoundedListener {
+        BoundedListener {
+            listener,
+            permits: Arc::new(Semaphore::new(CONNECTIONS_MAX)),
+            connection_time: CONNECTION_TIME,
+        }
     }
 }
 
-impl Listener for Door {
-    type Io = Visit;
+impl Listener for BoundedListener {
+    type Io = Connection;
     type Addr = SocketAddr;
 
-    async fn accept(&mut self) -> (Visit, SocketAddr) {
-        let place = self.room.clone().acquire_owned().await.ok();
+    async fn accept(&mut self) -> (Connection, SocketAddr) {
+        let permit = self.permits.clone().acquire_owned().await.ok();
         let (stream, from) = Listener::accept(&mut self.listener).await;
-        (Visit { stream, end: Box::pin(sleep(self.visit_time)), _place: place }, from)
+        (Connection { stream, end: Box::pin(sleep(self.connection_time)), _permit: permit }, from)
     }
 
     fn local_addr(&self) -> io::Result<SocketAddr> {
@@ -43,13 +47,13 @@ impl Listener for Door {
     }
 }
 
-pub struct Visit {
+pub struct Connection {
     stream: TcpStream,
     end: Pin<Box<Sleep>>,
-    _place: Option<OwnedSemaphorePermit>,
+    _permit: Option<OwnedSemaphorePermit>,
 }
 
-impl Visit {
+impl Connection {
     fn in_time(&mut self, context: &mut Context) -> io::Result<Pin<&mut TcpStream>> {
         match self.end.as_mut().poll(context) {
             Poll::Ready(()) => Err(io::ErrorKind::TimedOut.into()),
@@ -58,13 +62,13 @@ impl Visit {
     }
 }
 
-impl AsyncRead for Visit {
+impl AsyncRead for Connection {
     fn poll_read(mut self: Pin<&mut Self>, context: &mut Context, to: &mut ReadBuf) -> Poll<io::Result<()>> {
         self.in_time(context)?.poll_read(context, to)
     }
 }
 
-impl AsyncWrite for Visit {
+impl AsyncWrite for Connection {
     fn poll_write(mut self: Pin<&mut Self>, context: &mut Context, bytes: &[u8]) -> Poll<io::Result<usize>> {
         self.in_time(context)?.poll_write(context, bytes)
     }
@@ -86,12 +90,13 @@ mod tests {
     #[tokio::test]
     async fn a_silent_caller_is_sent_away_and_frees_its_place() {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-        let mut door = Door { visit_time: Duration::from_millis(20), ..Door::new(listener) };
-        let _caller = TcpStream::connect(door.local_addr().unwrap()).await.unwrap();
-        let (mut visit, _) = door.accept().await;
-        assert_eq!(door.room.available_permits(), VISITS_MAX - 1);
-        assert_eq!(visit.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
-        drop(visit);
-        assert_eq!(door.room.available_permits(), VISITS_MAX);
+        let mut bounded =
+            BoundedListener { connection_time: Duration::from_millis(20), ..BoundedListener::new(listener) };
+        let _caller = TcpStream::connect(bounded.local_addr().unwrap()).await.unwrap();
+        let (mut connection, _) = bounded.accept().await;
+        assert_eq!(bounded.permits.available_permits(), CONNECTIONS_MAX - 1);
+        assert_eq!(connection.read_u8().await.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        drop(connection);
+        assert_eq!(bounded.permits.available_permits(), CONNECTIONS_MAX);
     }
 }

@@ -1,4 +1,4 @@
-// Keeps the first page current. Only the insides of its parts change, so that they keep their scroll positions.
+// Keeps a page current. Only the insides of its `.live` parts change, so that they keep their scroll positions.
 "use strict";
 
 const PAUSE_MS = 2000;

@@ -17,26 +17,26 @@ use std::sync::Arc;
 pub const TOKEN_FILE: &str = "http.token";
 
 #[derive(Clone)]
-pub enum Guard {
+pub enum Access {
     /// A site in the user's browser can point its own name at 127.0.0.1, but the Host header gives it away.
     LocalNames,
     Token(Arc<str>),
 }
 
-impl Guard {
-    pub fn new(address: IpAddr, wants_token: bool, state: &Path) -> Result<Guard> {
+impl Access {
+    pub fn new(address: IpAddr, wants_token: bool, state: &Path) -> Result<Access> {
         if address.to_canonical().is_loopback() && !wants_token {
-            return Ok(Guard::LocalNames);
+            return Ok(Access::LocalNames);
         }
         let path = state.join(TOKEN_FILE);
         let token = stored_token(&path, state).with_context(|| path.display().to_string())?;
-        Ok(Guard::Token(token.into()))
+        Ok(Access::Token(token.into()))
     }
 
     pub fn token(&self) -> Option<&str> {
         match self {
-            Guard::LocalNames => None,
-            Guard::Token(token) => Some(token),
+            Access::LocalNames => None,
+            Access::Token(token) => Some(token),
         }
     }
 }
@@ -53,10 +53,10 @@ fn stored_token(path: &Path, folder: &Path) -> Result<String> {
             Ok(token)
         }
         read => {
-            let token = String::from_utf8_lossy(&read?).trim_start_matches('\u{feff}').trim().to_owned();
+            let token = encoding_rs::UTF_8.decode(&read?).0.trim().to_owned();
             ensure!(
                 (16..=256).contains(&token.len()) && token.bytes().all(|byte| byte.is_ascii_alphanumeric()),
-                "a token is 16 to 256 letters and digits in UTF-8; delete the file to get a new one"
+                "a token is 16 to 256 letters and digits; delete the file to get a new one"
             );
             fs::set_permissions(path, Permissions::from_mode(0o600))?;
             Ok(token)
@@ -90,16 +90,16 @@ fn shows_token(request: &Request, token: &str) -> bool {
         || in_query.is_some_and(|query| is_right(&query.token))
 }
 
-pub async fn check(State(guard): State<Guard>, request: Request, next: Next) -> Response {
+pub async fn check(State(access): State<Access>, request: Request, next: Next) -> Response {
     let host = request.headers().get(header::HOST).and_then(|value| value.to_str().ok());
-    match guard {
-        Guard::LocalNames if !host.is_some_and(is_local_name) => {
+    match access {
+        Access::LocalNames if !host.is_some_and(is_local_name) => {
             let help =
                 "this page answers only as localhost; behind a proxy, start the root with --http-token\n";
             (StatusCode::FORBIDDEN, help).into_response()
         }
-        Guard::Token(token) if !shows_token(&request, &token) => {
-            let form = Html(page::token_form(request.uri().path()));
+        Access::Token(token) if !shows_token(&request, &token) => {
+            let form = Html(page::token_form(request.uri().path(), TOKEN_FILE));
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], form).into_response()
         }
         _ => next.run(request).await,
@@ -113,16 +113,16 @@ mod tests {
     #[test]
     fn only_loopback_goes_without_a_token() {
         let state = tempfile::tempdir().unwrap();
-        let guard = |address: &str| Guard::new(address.parse().unwrap(), false, state.path());
+        let access = |address: &str| Access::new(address.parse().unwrap(), false, state.path());
         for (address, has_token) in
             [("127.0.0.1", false), ("::1", false), ("0.0.0.0", true), ("::", true), ("192.0.2.1", true)]
         {
-            assert_eq!(guard(address).unwrap().token().is_some(), has_token, "{address}");
+            assert_eq!(access(address).unwrap().token().is_some(), has_token, "{address}");
         }
         fs::write(state.path().join(TOKEN_FILE), "\u{feff}0123456789abcdef\r\n").unwrap();
-        assert_eq!(guard("::").unwrap().token(), Some("0123456789abcdef"));
+        assert_eq!(access("::").unwrap().token(), Some("0123456789abcdef"));
         fs::write(state.path().join(TOKEN_FILE), "\n").unwrap();
-        assert!(guard("::").is_err());
+        assert!(access("::").is_err());
     }
 
     #[test]
