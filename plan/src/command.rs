@@ -1,6 +1,6 @@
 //! What a step's tasks run.
 
-use crate::PlanError;
+use crate::error::PlanError;
 use crate::limits::COMMAND_MAX;
 use crate::shell::Script;
 use crate::source::{Items, Source};

@@ -1,21 +1,20 @@
 //! Turns one step's options into a [`Step`]: its items, command and paths, checked.
 
-use crate::PlanError;
 use crate::arena::Texts;
+use crate::check::{check_command, check_outputs};
 use crate::command::{Command, Written};
-use crate::error::refuse;
+use crate::error::{PlanError, refuse};
 use crate::glob::{self, Glob};
-use crate::limits::{COMMAND_MAX, LIST_MAX, SOURCES_MAX, TASKS_MAX};
+use crate::limits::{LIST_MAX, SOURCES_MAX, TASKS_MAX};
 use crate::local::Catalog;
+use crate::made::Made;
 use crate::options::{SourceOption, StepFlags};
-use crate::paths::{self, PathTemplate};
+use crate::path_template::PathTemplate;
+use crate::paths;
 use crate::plan::{Step, StepSettings, Wide};
 use crate::read;
 use crate::source::{Source, Table, combinations};
-use crate::spec::split_declared;
-use crate::template::{Cut, Field, Part, Template, Value, names_in};
-use crate::workflow::Made;
-use sapwood_protocol::{PATH_MAX, is_safe_path};
+use crate::template::{Cut, Field, Part, Template, Value};
 use std::path::Path;
 
 /// A step as the user wrote it.
@@ -29,6 +28,14 @@ pub(crate) struct Draft {
     pub command: Written,
     pub priority: i32,
     pub after: Vec<String>,
+}
+
+/// What the drafts are of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Command,
+    Workflow,
+    Shape,
 }
 
 /// Why a task has an input.
@@ -51,13 +58,13 @@ impl Draft {
         let settings = self.settings(&catalog.cwd)?;
         let sends_files = settings.cwd.is_none();
         if self.sources.len() > SOURCES_MAX {
-            refuse!("more than the limit of {SOURCES_MAX} sources of items");
+            refuse!(OverLimit, "more than the limit of {SOURCES_MAX} sources of items");
         }
         let read = |option| self.read_source(option, settings.cwd.as_deref(), catalog, made);
         let mut sources = self.sources.iter().map(read).collect::<Result<Vec<_>, _>>()?;
         let Some(count) = combinations(&sources).filter(|&count| count <= TASKS_MAX.into()) else {
             let sizes: Vec<String> = sources.iter().map(|source| source.len().to_string()).collect();
-            refuse!("{} tasks are over the limit of {TASKS_MAX} a job", sizes.join(" × "));
+            refuse!(OverLimit, "{} tasks are over the limit of {TASKS_MAX} a job", sizes.join(" × "));
         };
 
         let mut written = self.command.clone();
@@ -68,7 +75,7 @@ impl Draft {
         let mut inputs = Vec::new();
         for (text, role) in programs.chain(self.flags.input.iter().map(|text| (text, Role::Given))) {
             if text.is_empty() {
-                refuse!("an input is empty");
+                refuse!(BadOption, "an input is empty");
             }
             let mut text = text.clone();
             if sends_files && paths::is_outside(&text) && role != Role::Guessed {
@@ -116,12 +123,13 @@ impl Draft {
         let flags = &self.flags;
         if flags.width.is_none() && (min_width.is_some() || cross_site || leader_only || site.is_some()) {
             refuse!(
+                BadOption,
                 "--min-width, --cross-site, --site and --leader-only need --width; to pick nodes, use --on"
             );
         }
         let mut on: Vec<String> = flags.on.iter().map(|name| name.trim().to_owned()).collect();
         if on.iter().any(String::is_empty) {
-            refuse!("--on has an empty name");
+            refuse!(BadOption, "--on has an empty name");
         }
         on.sort_unstable();
         on.dedup();
@@ -147,7 +155,7 @@ impl Draft {
                 leader_only,
             }),
         };
-        settings.check().map_err(PlanError::new)?;
+        settings.check()?;
         Ok(settings)
     }
 
@@ -162,12 +170,7 @@ impl Draft {
             SourceOption::Range(text) => read::range(text),
             SourceOption::Files(text) => each_file(text, runs_in, catalog, made).map(Source::Files),
             SourceOption::Lines(name) => read::lines(name, &catalog.cwd).map(Source::Lines),
-            SourceOption::Rows(name) => {
-                let StepFlags { input, output, env, .. } = &self.flags;
-                let texts = [self.command.texts(), input, output, env].into_iter().flatten();
-                let wanted: Vec<String> = texts.flat_map(|text| names_in(text)).collect();
-                read::rows(name, &catalog.cwd, &wanted).map(Source::Rows)
-            }
+            SourceOption::Rows(name) => read::rows(name, &catalog.cwd).map(Source::Rows),
         }
     }
 }
@@ -203,9 +206,9 @@ pub(crate) fn each_file(
         }
     }
     if found.is_empty() {
-        refuse!("no file matches `{text}` in {}", base.display());
+        refuse!(MissingInput, "no file matches `{text}` in {}", base.display());
     }
-    let mut table = Table { names: [&[String::new()], &glob.captures[..]].concat(), cells: Texts::default() };
+    let mut table = Table { names: [&[String::new()], &glob.captures[..]].concat(), ..Table::default() };
     for path in &found {
         table.cells.push(&match runs_in {
             _ if is_made => path.clone(),
@@ -217,7 +220,7 @@ pub(crate) fn each_file(
             glob.capture(path).into_iter().flatten().for_each(|text| table.cells.push(text));
         }
         if table.cells.bytes() > LIST_MAX {
-            refuse!("the paths that match `{text}` are over the limit of {LIST_MAX} bytes");
+            refuse!(OverLimit, "the paths that match `{text}` are over the limit of {LIST_MAX} bytes");
         }
     }
     Ok(table)
@@ -245,73 +248,12 @@ fn take_items_in(field: &Field, sources: &mut [Source], catalog: &mut Catalog) {
 fn variable(text: &str, sources: &[Source]) -> Result<(String, Template), PlanError> {
     let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
     if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
-        refuse!("--env `{text}` has no usable name; write it like NAME=value");
+        refuse!(BadOption, "--env `{text}` has no usable name; write it like NAME=value");
     }
     let value = match (value, std::env::var(name)) {
         (Some(value), _) => Template::parse(value, sources)?,
         (None, Ok(value)) => Template::literal(&value),
-        (None, Err(cause)) => refuse!("cannot forward --env {name}: {cause}"),
+        (None, Err(cause)) => refuse!(BadOption, "cannot forward --env {name}: {cause}"),
     };
     Ok((name.to_owned(), value))
-}
-
-fn check_command(step: &Step) -> Result<(), PlanError> {
-    let (first, bytes) = step.bare_spec(0);
-    if bytes > COMMAND_MAX {
-        refuse!("the command and its environment are over the limit of {COMMAND_MAX} bytes");
-    }
-    if first.argv.iter().chain(first.env.iter().map(|(_, value)| value)).any(|text| text.contains('\0')) {
-        refuse!("the command or its environment holds a NUL character");
-    }
-    if let Command::Script(script) = &step.command {
-        for field in script.arithmetic_fields().filter(|field| !field.is_number(&step.sources)) {
-            let mut texts = step.tasks().map(|task| field.text(step.items(task)));
-            if let Some(text) = texts.find(|text| text.trim().parse::<i64>().is_err()) {
-                refuse!("the item `{text}` is used inside $((…)), but is no whole number");
-            }
-        }
-    }
-    if !step.settings.persistent {
-        return Ok(());
-    }
-    if !step
-        .command
-        .templates()
-        .iter()
-        .chain(step.env.iter().map(|(_, value)| value))
-        .all(Template::is_constant)
-    {
-        refuse!(
-            "with --persistent, items go to the command's stdin, so it and --env can hold no placeholder"
-        );
-    }
-    let tables = step.sources.iter().filter(|source| !matches!(source, Source::Lines(_)));
-    match tables.filter_map(Source::texts).flat_map(Texts::iter).find(|text| text.contains('\n')) {
-        Some(text) => refuse!("with --persistent an item is one line, but `{text}` has a line break"),
-        None => Ok(()),
-    }
-}
-
-fn check_outputs(step: &Step) -> Result<(), PlanError> {
-    if step.settings.cwd.is_some() {
-        return Ok(());
-    }
-    for output in &step.outputs {
-        // If one number gives a safe path, all do.
-        let is_uniform = output.template.fields().all(|field| field.is_number(&step.sources));
-        for task in 0..if is_uniform { 1 } else { step.count } {
-            let path = output.render(step.items(task));
-            if path.len() > PATH_MAX {
-                refuse!("an output of task {} is longer than the limit of {PATH_MAX} bytes", task + 1);
-            }
-            if !is_safe_path(&path) {
-                refuse!(
-                    "the output `{}` names nothing inside the task's folder; give a relative path, and choose \
-                     where it lands with --out",
-                    output.template.render(step.items(task))
-                );
-            }
-        }
-    }
-    split_declared(step.declared(step.items(0))).map(drop).map_err(PlanError::new)
 }

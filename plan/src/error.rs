@@ -4,26 +4,69 @@ use sapwood_protocol::text::printable;
 use std::fmt::Display;
 use std::path::{Path, PathBuf};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Fault {
+    BadOption,
+    BadList,
+    BadWorkflow,
+    /// A stored or received plan that `prepare` cannot have made.
+    BadPlan,
+    /// What a task left, or is to leave.
+    BadOutput,
+    MissingInput,
+    UnreadableFile,
+    OverLimit,
+}
+
 /// Bad input, or a local file that cannot be used. The message names the cause.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0}")]
-pub struct PlanError(String);
+#[error("{message}")]
+pub struct PlanError {
+    fault: Fault,
+    message: String,
+}
 
 impl PlanError {
-    pub(crate) fn new(message: impl Display) -> PlanError {
-        PlanError(printable(&message.to_string()).into_owned())
+    pub(crate) fn new(fault: Fault, message: impl Display) -> PlanError {
+        PlanError { fault, message: printable(&message.to_string()).into_owned() }
     }
 
     /// Says where it happened, unless `place` is empty.
     pub(crate) fn at(self, place: &str) -> PlanError {
-        if place.is_empty() { self } else { PlanError::new(format!("{place}: {self}")) }
+        if place.is_empty() { self } else { PlanError::new(self.fault, format!("{place}: {self}")) }
+    }
+
+    /// The kind of error, for programs. Messages may change; these do not.
+    pub fn code(&self) -> &'static str {
+        match self.fault {
+            Fault::BadOption => "bad_option",
+            Fault::BadList => "bad_list",
+            Fault::BadWorkflow => "bad_workflow",
+            Fault::BadPlan => "bad_plan",
+            Fault::BadOutput => "bad_output",
+            Fault::MissingInput => "missing_input",
+            Fault::UnreadableFile => "unreadable_file",
+            Fault::OverLimit => "over_limit",
+        }
     }
 }
 
-macro_rules! refuse {
-    ($($message:tt)*) => { return Err($crate::PlanError::new(format!($($message)*))) };
+impl From<PlanError> for String {
+    fn from(error: PlanError) -> String {
+        error.message
+    }
 }
-pub(crate) use refuse;
+
+/// A [`PlanError`] from the name of a [`Fault`] and a format string.
+macro_rules! fault {
+    ($fault:ident, $($message:tt)*) => {
+        $crate::error::PlanError::new($crate::error::Fault::$fault, format_args!($($message)*))
+    };
+}
+macro_rules! refuse {
+    ($($error:tt)*) => { return Err($crate::error::fault!($($error)*)) };
+}
+pub(crate) use {fault, refuse};
 
 /// Why an output did not land. The task's other outputs did; the first failure is the one reported.
 #[derive(Debug, thiserror::Error)]
@@ -53,4 +96,9 @@ pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
         _ if known.len() > LISTED_MAX => format!("there are {}, …", known[..LISTED_MAX].join(", ")),
         _ => format!("there are {}", known.join(", ")),
     }
+}
+
+/// The start of a user's text, for a message.
+pub(crate) fn quoted(text: &str) -> String {
+    format!("`{}`", printable(&text[..text.floor_char_boundary(80)]))
 }

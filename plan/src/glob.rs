@@ -1,7 +1,6 @@
 //! Globs that capture names, as in `reads/{sample}_R1.fq`, which `globset` cannot do.
 
-use crate::PlanError;
-use crate::error::refuse;
+use crate::error::{PlanError, refuse};
 use crate::template::is_word;
 use rustc_hash::FxHashSet;
 use sapwood_protocol::PATH_MAX;
@@ -68,7 +67,7 @@ fn alternation(text: &str) -> Option<Vec<usize>> {
 impl Glob {
     pub fn parse(text: &str) -> Result<Glob, PlanError> {
         if text.len() > PATH_MAX {
-            refuse!("a glob of {} bytes is over the limit of {PATH_MAX}", text.len());
+            refuse!(OverLimit, "a glob of {} bytes is over the limit of {PATH_MAX}", text.len());
         }
         let mut glob = Glob { patterns: Vec::new(), captures: Vec::new() };
         let mut pending = vec![text.to_owned()];
@@ -81,11 +80,11 @@ impl Glob {
                 None => glob.patterns.push(Pattern::parse(&next, &mut glob.captures)),
             }
             if pending.len() + glob.patterns.len() > ALTERNATIVES_MAX {
-                refuse!("`{text}` has more than {ALTERNATIVES_MAX} alternatives");
+                refuse!(OverLimit, "`{text}` has more than {ALTERNATIVES_MAX} alternatives");
             }
         }
         if glob.patterns.iter().any(|pattern| pattern.0.len() > 2 * WILDCARDS_MAX) {
-            refuse!("`{text}` has more than {WILDCARDS_MAX} wildcards");
+            refuse!(OverLimit, "`{text}` has more than {WILDCARDS_MAX} wildcards");
         }
         Ok(glob)
     }

@@ -3,7 +3,7 @@
 //! A path that one task leaves lands at `DIR/PATH`, and one that several leave at `DIR/<task number>/PATH`.
 //! Where that shows only as tasks end, the first file is moved aside when the second arrives.
 
-use crate::error::refuse;
+use crate::error::{fault, refuse};
 use crate::local::blob_of;
 use crate::place::{Staged, WriteBlob, failed, folder_of, holds, look, reach, rename};
 use crate::plan::{Plan, Step};
@@ -100,7 +100,9 @@ impl Landing {
     /// Refuses, before anything runs, declared outputs that could not land. `skip` leaves tasks out.
     pub fn check(&self, skip: &dyn Fn(TaskIndex) -> bool) -> Result<(), PlanError> {
         match self.out.ancestors().find(|path| path.exists()) {
-            Some(path) if !path.is_dir() => refuse!("--out needs a folder, but {} is a file", path.display()),
+            Some(path) if !path.is_dir() => {
+                refuse!(BadOption, "--out needs a folder, but {} is a file", path.display())
+            }
             Some(path) if path == self.out => {}
             _ => return Ok(()),
         }
@@ -108,20 +110,22 @@ impl Landing {
         for (task, declared) in self.declared().filter(|(task, path)| is_safe_path(path) && !skip(*task)) {
             // If it turns out to be a folder, it merges with the one here, which must be no link.
             if self.out.join(&declared).is_dir() {
-                reach(&self.out, &declared, false).map_err(PlanError::new)?;
+                reach(&self.out, &declared, false).map_err(|cause| fault!(BadOutput, "{cause}"))?;
             }
             let path = if self.is_shared(key_of(&declared)) { numbered(task, &declared) } else { declared };
             if last_folder.0 != folder_of(&path) {
-                let exists = reach(&self.out, folder_of(&path), false).map_err(PlanError::new)?;
+                let exists = reach(&self.out, folder_of(&path), false)
+                    .map_err(|cause| fault!(BadOutput, "{cause}"))?;
                 last_folder = (folder_of(&path).to_owned(), exists);
             }
             if self.overwrite || !last_folder.1 {
                 continue;
             }
             let place = self.out.join(path);
-            let found = look(&place).map_err(PlanError::new)?;
+            let found = look(&place).map_err(|cause| fault!(BadOutput, "{cause}"))?;
             if found.is_some_and(|found| !found.is_dir()) && !self.is_ours(&place) {
                 refuse!(
+                    BadOption,
                     "the output {} already exists; use --overwrite to replace it, or --out for another folder",
                     place.display()
                 );

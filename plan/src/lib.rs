@@ -5,6 +5,7 @@
 //! [`Resume`] remembers which tasks have succeeded. Nothing here sees a connection.
 
 mod arena;
+mod check;
 mod command;
 mod copies;
 mod draft;
@@ -13,7 +14,9 @@ mod glob;
 mod landing;
 pub mod limits;
 mod local;
+mod made;
 mod options;
+mod path_template;
 mod paths;
 mod place;
 mod plan;
@@ -35,6 +38,6 @@ pub use local::LocalFile;
 pub use options::{JobFlags, JobOptions, SourceOption, StepFlags};
 pub use plan::{JobSettings, Plan, Step, StepSettings, Wide};
 pub use prepare::{Prepared, load_workflow_shape, prepare};
-pub use read::text::decode_text;
+pub use read::text::{decode_lossy, decode_text};
 pub use resume::{Key, Resume};
 pub use spec::{Sources, describe};

@@ -1,7 +1,6 @@
 //! The client's files that a job needs.
 
-use crate::PlanError;
-use crate::error::refuse;
+use crate::error::{PlanError, fault, refuse};
 use crate::glob::{self, Glob};
 use crate::limits::{FILES_MAX, LIST_MAX};
 use crate::paths;
@@ -33,7 +32,7 @@ impl LocalFile {
         if blob.size != self.size
             || file.metadata().and_then(|now| now.modified()).ok() != Some(self.modified)
         {
-            refuse!("the input {} changed after the job started", self.path.display());
+            refuse!(UnreadableFile, "the input {} changed after the job started", self.path.display());
         }
         Ok(blob)
     }
@@ -46,7 +45,7 @@ pub(crate) fn blob_of(file: &File) -> io::Result<Blob> {
 }
 
 fn unreadable(path: &Path, cause: io::Error) -> PlanError {
-    PlanError::new(format!("cannot read the input {}: {cause}", path.display()))
+    fault!(UnreadableFile, "cannot read the input {}: {cause}", path.display())
 }
 
 type Identity = (u64, u64);
@@ -146,10 +145,10 @@ impl Catalog {
             return self.push(path, file).map(|()| true);
         }
         if !metadata.is_dir() {
-            refuse!("the input {} is neither a file nor a folder", place.display());
+            refuse!(UnreadableFile, "the input {} is neither a file nor a folder", place.display());
         }
         if folders.contains(&(metadata.dev(), metadata.ino())) {
-            refuse!("the input {} is a link to a folder that it is in", place.display());
+            refuse!(UnreadableFile, "the input {} is a link to a folder that it is in", place.display());
         }
         let listed =
             fs::read_dir(place).and_then(|entries| entries.map(|entry| Ok(entry?.file_name())).collect());
@@ -161,9 +160,11 @@ impl Catalog {
         folders.push((metadata.dev(), metadata.ino()));
         for name in names {
             let place = place.join(&name);
-            let Some(name) = name.to_str() else { refuse!("the name of {} is not UTF-8", place.display()) };
+            let Some(name) = name.to_str() else {
+                refuse!(UnreadableFile, "the name of {} is not UTF-8", place.display())
+            };
             if !self.add(format!("{path}/{name}").trim_start_matches('/'), &place, folders)? {
-                refuse!("the input {} is a link to nothing", place.display());
+                refuse!(UnreadableFile, "the input {} is a link to nothing", place.display());
             }
         }
         folders.pop();
@@ -189,15 +190,17 @@ impl Catalog {
     fn push(&mut self, path: &str, file: u32) -> Result<(), PlanError> {
         let Inputs { paths, files, group_ends, .. } = &mut self.inputs;
         if !is_safe_path(path) {
-            refuse!("the path of the input {path} is longer than the limit of {PATH_MAX} bytes");
+            refuse!(OverLimit, "the path of the input {path} is longer than the limit of {PATH_MAX} bytes");
         }
         if files.len() - group_ends.last().map_or(0, |&end| end as usize) == FILES_PER_TASK_MAX {
             refuse!(
+                OverLimit,
                 "at {path}, a task has more inputs than the limit of {FILES_PER_TASK_MAX}; pack them with tar"
             );
         }
         if files.len() == FILES_MAX || paths.bytes() > LIST_MAX {
             refuse!(
+                OverLimit,
                 "the job has more inputs than the limit of {FILES_MAX} files or {LIST_MAX} bytes of paths"
             );
         }

@@ -1,11 +1,6 @@
-//! Paths inside a task's folder, and the inputs and outputs that name them.
+//! Paths inside a task's folder.
 
-use crate::glob;
-use crate::source::Items;
-use crate::template::{Part, Template};
 use sapwood_protocol::is_safe_path;
-use serde::{Deserialize, Serialize};
-use std::borrow::Cow;
 use std::path::{Path, PathBuf};
 
 /// The folders that stand for `/` and `..` in a task's folder.
@@ -65,34 +60,4 @@ pub(crate) fn origin(path: &str) -> Option<String> {
 
 pub(crate) fn absolute(path: &Path) -> PathBuf {
     std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
-}
-
-/// An input or an output.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct PathTemplate {
-    pub template: Template,
-    /// Only the user's own text makes a glob; an item never does.
-    pub is_glob: bool,
-}
-
-impl PathTemplate {
-    pub fn new(template: Template) -> PathTemplate {
-        let is_glob = glob::has_wildcards(&template.render_with(|_| "x".into()));
-        PathTemplate { template, is_glob }
-    }
-
-    pub fn exact(template: Template) -> PathTemplate {
-        PathTemplate { template, is_glob: false }
-    }
-
-    pub fn ends_in_slash(&self) -> bool {
-        matches!(self.template.0.last(), Some(Part::Text(text)) if text.ends_with('/'))
-    }
-
-    pub fn render(&self, items: Items) -> String {
-        tidy(match self.is_glob {
-            true => self.template.render_with(|field| Cow::from(glob::escape(&field.text(items)))),
-            false => self.template.render(items),
-        })
-    }
 }

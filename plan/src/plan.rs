@@ -2,7 +2,7 @@
 
 use crate::arena::{Lists, Texts, span};
 use crate::command::Command;
-use crate::paths::PathTemplate;
+use crate::path_template::PathTemplate;
 use crate::source::{Items, Source};
 use crate::template::Template;
 use sapwood_protocol::{Slots, TaskIndex};

@@ -1,9 +1,8 @@
 //! From options to a plan.
 
-use crate::PlanError;
 use crate::command::Written;
-use crate::draft::Draft;
-use crate::error::refuse;
+use crate::draft::{Draft, Kind};
+use crate::error::{PlanError, refuse};
 use crate::local::{Catalog, LocalFile};
 use crate::options::{JobFlags, JobOptions, SourceOption};
 use crate::plan::{JobSettings, Plan};
@@ -23,7 +22,7 @@ pub fn prepare(options: &JobOptions, cwd: &Path) -> Result<Prepared, PlanError> 
     let has_glob = options.sources.iter().any(|source| matches!(source, SourceOption::Files(_)));
     let has_paths = has_glob || !options.step.input.is_empty() || !options.step.output.is_empty();
     match (&options.workflow[..], &options.command[..]) {
-        ([], []) => refuse!("nothing to run: give a command after `--`, or a workflow file"),
+        ([], []) => refuse!(BadOption, "nothing to run: give a command after `--`, or a workflow file"),
         ([], _) => assemble(vec![single_step(options)?], &options.job, cwd, Kind::Command),
         ([path], [])
             if cwd.join(path).is_file() || path.extension().is_some() || path.starts_with("/dev") =>
@@ -31,14 +30,19 @@ pub fn prepare(options: &JobOptions, cwd: &Path) -> Result<Prepared, PlanError> 
             from_workflow(path, options, cwd, Kind::Workflow)
         }
         ([word, ..], []) => {
-            refuse!("`{0}` is no workflow file; a command goes after `--`, as in `-- {0} …`", word.display())
+            refuse!(
+                BadOption,
+                "`{0}` is no workflow file; a command goes after `--`, as in `-- {0} …`",
+                word.display()
+            )
         }
         ([word, ..], _) if has_paths => refuse!(
+            BadOption,
             "unexpected `{}` before `--`; put quotes around a glob, so that your shell does not expand it",
             word.display()
         ),
         ([word, ..], _) => {
-            refuse!("give either a workflow file (`{}`) or a command, not both", word.display())
+            refuse!(BadOption, "give either a workflow file (`{}`) or a command, not both", word.display())
         }
     }
 }
@@ -55,25 +59,24 @@ pub fn load_workflow_shape(path: impl AsRef<Path>) -> Result<Plan, PlanError> {
     Ok(shape?.plan)
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Kind {
-    Command,
-    Workflow,
-    Shape,
-}
-
 fn single_step(options: &JobOptions) -> Result<Draft, PlanError> {
     let (words, flags) = (&options.command, options.step.clone());
     if flags.cwd.is_some() && !flags.input.is_empty() {
-        refuse!("--cwd sends no files, so it cannot go with --input");
+        refuse!(BadOption, "--cwd sends no files, so it cannot go with --input");
     }
-    let Some(program) = words[0].split_whitespace().next() else { refuse!("the command is empty") };
+    let Some(program) = words[0].split_whitespace().next() else {
+        refuse!(BadOption, "the command is empty")
+    };
     if !flags.shell && words.len() == 1 && words[0].contains(' ') && !program.contains('/') {
-        refuse!("`{}` would be the name of one program; add --shell, or drop the quotes", words[0]);
+        refuse!(
+            BadOption,
+            "`{}` would be the name of one program; add --shell, or drop the quotes",
+            words[0]
+        );
     }
     let reads_stdin = |source: &&SourceOption| matches!(source, SourceOption::Lines(name) | SourceOption::Rows(name) if name == "-");
     if options.sources.iter().filter(reads_stdin).count() > 1 {
-        refuse!("only one source of items can read stdin");
+        refuse!(BadOption, "only one source of items can read stdin");
     }
     let program = program.rsplit('/').find(|name| !name.is_empty()).unwrap_or(program);
     Ok(Draft {
@@ -100,12 +103,12 @@ fn assemble(mut drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> R
     let JobFlags { name, priority, max_failures, policy, map, value, deadline, preemptible } = job.clone();
     let priority = priority.unwrap_or(0);
     let settings = JobSettings { priority, max_failures, policy, map, value, deadline, preemptible };
-    settings.check().map_err(PlanError::new)?;
+    settings.check()?;
     let mut catalog = Catalog::new(cwd);
     let plan = workflow::link(&mut drafts, &mut catalog, kind)?;
     let name = name.or_else(|| Some(drafts.first()?.name.clone())).unwrap_or_default();
     drop(drafts);
     let plan = Plan { name, settings, inputs: catalog.inputs, ..plan };
-    plan.validate().map_err(PlanError::new)?;
+    plan.validate()?;
     Ok(Prepared { plan, files: catalog.files })
 }

@@ -3,7 +3,7 @@
 //! Keys are random, so an index on disk would be rewritten at every commit. They are appended in batches
 //! instead, and sorted in memory by the first lookup.
 
-use crate::error::refuse;
+use crate::error::{fault, refuse};
 use crate::place::holds;
 use crate::{PlanError, paths};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
@@ -65,7 +65,7 @@ pub struct Resume {
 }
 
 fn unusable(path: &Path, cause: impl std::fmt::Display) -> PlanError {
-    PlanError::new(format!("cannot use the record of finished tasks, {}: {cause}", path.display()))
+    fault!(UnreadableFile, "cannot use the record of finished tasks, {}: {cause}", path.display())
 }
 
 impl Resume {
@@ -88,6 +88,7 @@ impl Resume {
         };
         if format != FORMAT {
             refuse!(
+                UnreadableFile,
                 "{} has format {format}, and this version reads {FORMAT}; delete it to start afresh",
                 path.display()
             );

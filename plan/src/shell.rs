@@ -4,8 +4,7 @@
 //! refers to the variable. The scanner here only picks the spelling that makes the reference one word, so
 //! even a script that it misreads cannot make the shell parse an item.
 
-use crate::PlanError;
-use crate::error::refuse;
+use crate::error::{PlanError, refuse};
 use crate::limits::COMMAND_MAX;
 use crate::source::{Items, Source};
 use crate::template::{Field, Part, Template};
@@ -55,6 +54,7 @@ impl Script {
                 Part::Field(field) => {
                     if scanner.context() == Context::QuotedHereDocument {
                         refuse!(
+                            BadOption,
                             "a placeholder cannot be filled in a here-document whose end word is quoted; \
                              drop the quotes, or write {{{{…}}}} for plain braces"
                         );
@@ -153,16 +153,16 @@ impl Scanner {
 
     /// Takes the token at the start of `rest`, whose first character is `c`, and gives its length.
     fn step(&mut self, c: char, rest: &str) -> usize {
-        use Context::*;
         let context = self.context();
-        let is_code = matches!(context, Plain | Parentheses | Backticks);
+        let is_code = matches!(context, Context::Plain | Context::Parentheses | Context::Backticks);
         match (context, c) {
-            (Single | Escaping, '\'') | (Double, '"') | (Backticks, '`') | (Parentheses, ')') => {
-                self.close(1)
-            }
-            (Arithmetic, ')') => self.close(1),
-            (Comment, '\n') => self.close(0),
-            (HereDocument | QuotedHereDocument, '\n') => {
+            (Context::Single | Context::Escaping, '\'')
+            | (Context::Double, '"')
+            | (Context::Backticks, '`')
+            | (Context::Parentheses, ')') => self.close(1),
+            (Context::Arithmetic, ')') => self.close(1),
+            (Context::Comment, '\n') => self.close(0),
+            (Context::HereDocument | Context::QuotedHereDocument, '\n') => {
                 let line = rest[1..].split('\n').next().unwrap_or("");
                 if self.documents.front().is_some_and(|(end, _)| end == line.trim_start_matches('\t')) {
                     self.documents.pop_front();
@@ -170,26 +170,28 @@ impl Scanner {
                 }
                 1
             }
-            (Single | Escaping | Comment | QuotedHereDocument, _) => c.len_utf8(),
-            _ if rest.starts_with("$((") || (is_code && rest.starts_with("((")) => {
-                self.open.push(Arithmetic);
-                self.enter(Arithmetic, if c == '$' { 3 } else { 2 })
+            (Context::Single | Context::Escaping | Context::Comment | Context::QuotedHereDocument, _) => {
+                c.len_utf8()
             }
-            _ if rest.starts_with("$(") => self.enter(Parentheses, 2),
-            (_, '`') => self.enter(Backticks, 1),
-            (Arithmetic, '(') => self.enter(Arithmetic, 1),
+            _ if rest.starts_with("$((") || (is_code && rest.starts_with("((")) => {
+                self.open.push(Context::Arithmetic);
+                self.enter(Context::Arithmetic, if c == '$' { 3 } else { 2 })
+            }
+            _ if rest.starts_with("$(") => self.enter(Context::Parentheses, 2),
+            (_, '`') => self.enter(Context::Backticks, 1),
+            (Context::Arithmetic, '(') => self.enter(Context::Arithmetic, 1),
             _ if !is_code => c.len_utf8(),
-            _ if rest.starts_with("$'") => self.enter(Escaping, 2),
+            _ if rest.starts_with("$'") => self.enter(Context::Escaping, 2),
             _ if rest.starts_with("<<<") => 3,
             _ if rest.starts_with("<<") => self.announce_document(rest),
-            (_, '\'') => self.enter(Single, 1),
-            (_, '"') => self.enter(Double, 1),
-            (_, '(') => self.enter(Parentheses, 1),
-            (_, '#') if !self.in_word => self.enter(Comment, 1),
+            (_, '\'') => self.enter(Context::Single, 1),
+            (_, '"') => self.enter(Context::Double, 1),
+            (_, '(') => self.enter(Context::Parentheses, 1),
+            (_, '#') if !self.in_word => self.enter(Context::Comment, 1),
             (_, '\n') => match self.documents.front() {
-                _ if self.open.contains(&HereDocument) => 1,
-                Some((_, true)) => self.enter(QuotedHereDocument, 0),
-                Some((_, false)) => self.enter(HereDocument, 0),
+                _ if self.open.contains(&Context::HereDocument) => 1,
+                Some((_, true)) => self.enter(Context::QuotedHereDocument, 0),
+                Some((_, false)) => self.enter(Context::HereDocument, 0),
                 None => 1,
             },
             _ => c.len_utf8(),

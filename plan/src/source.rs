@@ -23,6 +23,9 @@ pub(crate) struct Table {
     pub names: Vec<String>,
     /// Row after row.
     pub cells: Texts,
+    /// What the user should know of how the file was read. Not stored.
+    #[serde(skip)]
+    pub remarks: Vec<String>,
 }
 
 impl Table {

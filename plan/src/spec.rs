@@ -1,6 +1,7 @@
 //! Expands one task of a plan, and checks what comes back from it.
 
 use crate::command::Command;
+use crate::error::{PlanError, fault, refuse};
 use crate::glob::Glob;
 use crate::limits::COMMAND_MAX;
 use crate::paths::{is_within, with_folders};
@@ -54,16 +55,16 @@ impl Step {
 }
 
 impl Plan {
-    fn known_step(&self, task: TaskIndex) -> Result<&Step, String> {
-        self.step(task).ok_or_else(|| format!("the job has no task {}", u64::from(task) + 1))
+    fn known_step(&self, task: TaskIndex) -> Result<&Step, PlanError> {
+        self.step(task).ok_or_else(|| fault!(BadPlan, "the job has no task {}", u64::from(task) + 1))
     }
 
     /// Everything that a node needs to run the task. An error is the task's failure.
-    pub fn spec(&self, task: TaskIndex, sources: &dyn Sources) -> Result<TaskSpec, String> {
+    pub fn spec(&self, task: TaskIndex, sources: &dyn Sources) -> Result<TaskSpec, PlanError> {
         let step = self.known_step(task)?;
         let (mut spec, bytes) = step.bare_spec(task);
         if bytes > COMMAND_MAX {
-            return Err(format!("the command and its environment are over the limit of {COMMAND_MAX} bytes"));
+            refuse!(OverLimit, "the command and its environment are over the limit of {COMMAND_MAX} bytes");
         }
         if spec.cwd.is_some() {
             return Ok(spec);
@@ -71,7 +72,7 @@ impl Plan {
         for declared in step.declared(step.items(task)) {
             let (Declared::Path(path) | Declared::Glob(path)) = &declared;
             if !is_safe_path(path) {
-                return Err(format!("the output {path:?} is not inside the task's folder"));
+                refuse!(BadOutput, "the output {path:?} is not inside the task's folder");
             }
             spec.outputs.push(declared);
         }
@@ -81,7 +82,7 @@ impl Plan {
         for (path, file) in step.groups(task).flat_map(|group| self.inputs.group(group)) {
             let content = (file != FOLDER).then(|| sources.file(file).map(Content::Blob));
             if content == Some(None) {
-                return Err(format!("the input {path:?} has not arrived"));
+                refuse!(MissingInput, "the input {path:?} has not arrived");
             }
             let executable = self.inputs.executable.get(file as usize) == Some(&true);
             spec.inputs.push(FileEntry { path: path.to_owned(), executable, content: content.flatten() });
@@ -90,7 +91,7 @@ impl Plan {
         spec.inputs.sort_by(|a, b| a.path.cmp(&b.path));
         spec.inputs.dedup_by(|a, b| a.path == b.path);
         if spec.inputs.len() > FILES_PER_TASK_MAX {
-            return Err(format!("{} inputs are over the limit of {FILES_PER_TASK_MAX}", spec.inputs.len()));
+            refuse!(OverLimit, "{} inputs are over the limit of {FILES_PER_TASK_MAX}", spec.inputs.len());
         }
         Ok(spec)
     }
@@ -101,15 +102,15 @@ impl Plan {
         step: &Step,
         task: TaskIndex,
         sources: &dyn Sources,
-    ) -> Result<Vec<FileEntry>, String> {
+    ) -> Result<Vec<FileEntry>, PlanError> {
         let (mut paths, mut globs) = (FxHashSet::default(), Vec::new());
         for input in &step.inputs {
             let text = input.render(step.items(task));
             match input.is_glob {
                 _ if text.len() > PATH_MAX => {
-                    return Err(format!("an input is longer than {PATH_MAX} bytes"));
+                    refuse!(OverLimit, "an input is longer than {PATH_MAX} bytes");
                 }
-                true => globs.push(Glob::parse(&text).map_err(|error| error.to_string())?),
+                true => globs.push(Glob::parse(&text)?),
                 false => _ = paths.insert(text),
             }
         }
@@ -123,7 +124,8 @@ impl Plan {
             if step.inputs.is_empty() || maker.outputs.is_empty() || maker.settings.cwd.is_some() {
                 continue;
             }
-            let missing = || format!("the outputs of {:?} are not there", self.task_name(parent));
+            let missing =
+                || fault!(MissingInput, "the outputs of {:?} are not there", self.task_name(parent));
             for entry in
                 sources.outputs(parent).ok_or_else(missing)?.iter().filter(|entry| is_read(&entry.path))
             {
@@ -131,7 +133,7 @@ impl Plan {
                     made.insert(&entry.path, (parent, entry)).filter(|old| old.1 != entry)
                 {
                     let (one, other) = (self.task_name(other), self.task_name(parent));
-                    return Err(format!("{one:?} and {other:?} left different files at {:?}", entry.path));
+                    refuse!(BadOutput, "{one:?} and {other:?} left different files at {:?}", entry.path);
                 }
             }
         }
@@ -139,16 +141,16 @@ impl Plan {
     }
 
     /// Whether a node may return these files for the task. Some may be absent, as after a failure.
-    pub fn check_outputs(&self, task: TaskIndex, outputs: &[FileEntry]) -> Result<(), String> {
+    pub fn check_outputs(&self, task: TaskIndex, outputs: &[FileEntry]) -> Result<(), PlanError> {
         let step = self.known_step(task)?;
         if outputs.is_empty() {
             return Ok(());
         }
         if step.settings.cwd.is_some() {
-            return Err("a task with --cwd returns no files".to_owned());
+            refuse!(BadOutput, "a task with --cwd returns no files");
         }
         if outputs.len() > FILES_PER_TASK_MAX {
-            return Err(format!("{} outputs are over the limit of {FILES_PER_TASK_MAX}", outputs.len()));
+            refuse!(OverLimit, "{} outputs are over the limit of {FILES_PER_TASK_MAX}", outputs.len());
         }
         let (paths, globs) = split_declared(step.declared(step.items(task)))?;
         let mut is_file = FxHashMap::default();
@@ -164,11 +166,11 @@ impl Plan {
                 Some(Content::Inline(bytes)) if bytes.len() > INLINE_MAX => "is too large to be sent inline",
                 _ => continue,
             };
-            return Err(format!("the output {path:?} {fault}"));
+            refuse!(BadOutput, "the output {path:?} {fault}");
         }
         let mut folders = outputs.iter().flat_map(|entry| with_folders(&entry.path).skip(1));
         match folders.find(|folder| is_file.get(folder) == Some(&true)) {
-            Some(path) => Err(format!("the output {path:?} is both a file and a folder")),
+            Some(path) => Err(fault!(BadOutput, "the output {path:?} is both a file and a folder")),
             None => Ok(()),
         }
     }
@@ -177,21 +179,21 @@ impl Plan {
 /// Globs are compiled as the node compiles them, so that both agree on what matches.
 pub(crate) fn split_declared(
     declared: impl Iterator<Item = Declared>,
-) -> Result<(Vec<String>, GlobSet), String> {
+) -> Result<(Vec<String>, GlobSet), PlanError> {
     let (mut paths, mut globs) = (Vec::new(), GlobSetBuilder::new());
     for output in declared {
         match output {
             Declared::Path(text) | Declared::Glob(text) if text.len() > PATH_MAX => {
-                return Err(format!("an output is longer than the limit of {PATH_MAX} bytes"));
+                refuse!(OverLimit, "an output is longer than the limit of {PATH_MAX} bytes");
             }
             Declared::Path(path) => paths.push(path),
             Declared::Glob(text) => {
                 let glob = GlobBuilder::new(&text).literal_separator(true).backslash_escape(true).build();
-                globs.add(glob.map_err(|error| error.to_string())?);
+                globs.add(glob.map_err(|error| fault!(BadOption, "{error}"))?);
             }
         }
     }
-    Ok((paths, globs.build().map_err(|error| error.to_string())?))
+    Ok((paths, globs.build().map_err(|error| fault!(BadOption, "{error}"))?))
 }
 
 /// The task's command line, as `--dry-run` shows it: on one line, and safe for a terminal.

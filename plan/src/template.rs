@@ -1,7 +1,6 @@
 //! Text with placeholders, such as `{/.}.jpg`.
 
-use crate::PlanError;
-use crate::error::{refuse, suggest};
+use crate::error::{PlanError, refuse, suggest};
 use crate::limits::COMMAND_MAX;
 use crate::source::{Items, Source};
 use serde::{Deserialize, Serialize};
@@ -181,19 +180,13 @@ fn balanced_length(braced: &str) -> usize {
 }
 
 /// A name without what people vary: letter case, and spaces, dashes or underscores between words.
-pub(crate) fn loose(name: &str) -> String {
+fn loose(name: &str) -> String {
     name.trim().to_lowercase().replace([' ', '-', '\u{a0}', '\n'], "_")
 }
 
 pub(crate) fn is_word(text: &str) -> bool {
     text.starts_with(|c: char| c.is_alphabetic() || c == '_')
         && text.chars().all(|c| c.is_alphanumeric() || c == '_' || c == '-')
-}
-
-/// What may be a name in the placeholders of `text`, in [`loose`] form.
-pub(crate) fn names_in(text: &str) -> impl Iterator<Item = String> {
-    let insides = text.split('{').skip(1).filter_map(|tail| Some(tail.split_once('}')?.0));
-    insides.map(|inside| loose(inside.trim_end_matches(['/', '.']))).filter(|name| !name.is_empty())
 }
 
 /// The placeholder that `{inside}` is, or `None` for other braces.
@@ -209,7 +202,10 @@ fn field(inside: &str, sources: &[Source]) -> Result<Option<Field>, PlanError> {
     let names = || sources.iter().flat_map(Source::names).map(String::as_str);
     if is_word(name) && names().any(|name| !name.is_empty()) {
         let hint = suggest(name, names());
-        refuse!("`{{{inside}}}` is no column or capture; {hint} (For plain braces, write {{{{{inside}}}}}.)");
+        refuse!(
+            BadOption,
+            "`{{{inside}}}` is no column or capture; {hint} (For plain braces, write {{{{{inside}}}}}.)"
+        );
     }
     Ok(None)
 }
@@ -233,7 +229,11 @@ fn value(name: &str, sources: &[Source]) -> Result<Option<Value>, PlanError> {
         found = named(&|known| loose(known) == loose(name));
     }
     if found.len() > 1 {
-        refuse!("`{{{name}}}` could be any of {} columns or captures; give each its own name", found.len());
+        refuse!(
+            BadOption,
+            "`{{{name}}}` could be any of {} columns or captures; give each its own name",
+            found.len()
+        );
     }
     let position = name.parse().ok().filter(|at| !name.starts_with('+') && (1..=sources.len()).contains(at));
     Ok(found.pop().or(position.map(|at| Value::Item { source: at - 1 })))

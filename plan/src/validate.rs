@@ -1,6 +1,7 @@
 //! Checks on settings, and on a whole plan that came from a peer.
 
 use crate::arena::ends_are_sound;
+use crate::error::{PlanError, fault, refuse};
 use crate::limits::{EDGES_MAX, FILES_MAX, LINE_MAX, SOURCES_MAX, TASKS_MAX, WIDTH_MAX, WORKFLOW_TASKS_MAX};
 use crate::plan::{FOLDER, Inputs, JobSettings, Plan, Step, StepSettings};
 use crate::source::combinations;
@@ -12,19 +13,23 @@ const NAME_MAX: usize = 1000;
 /// The groups of one task may overlap, so before they are merged they may hold more than it may take.
 pub(crate) const ENTRIES_PER_TASK_MAX: usize = 4 * FILES_PER_TASK_MAX;
 
-fn require(holds: bool, otherwise: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(otherwise.to_owned()) }
+fn require(holds: bool, otherwise: &str) -> Result<(), PlanError> {
+    if holds { Ok(()) } else { Err(fault!(BadOption, "{otherwise}")) }
 }
 
-fn check_name(name: &str) -> Result<(), String> {
+fn require_sound(holds: bool, otherwise: &str) -> Result<(), PlanError> {
+    if holds { Ok(()) } else { Err(fault!(BadPlan, "{otherwise}")) }
+}
+
+fn check_name(name: &str) -> Result<(), PlanError> {
     match name.len() {
         1..=NAME_MAX => Ok(()),
-        _ => Err(format!("a name must have 1 to {NAME_MAX} bytes")),
+        _ => Err(fault!(BadOption, "a name must have 1 to {NAME_MAX} bytes")),
     }
 }
 
 impl JobSettings {
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), PlanError> {
         require(self.value.is_some() == self.deadline.is_some(), "--value and --deadline go together")?;
         require(self.value.is_none_or(|value| value > 0.0 && value.is_finite()), "--value must be above 0")?;
         let is_sane = |deadline: Duration| !deadline.is_zero() && deadline <= DURATION_MAX;
@@ -34,7 +39,7 @@ impl JobSettings {
 }
 
 impl StepSettings {
-    pub(crate) fn check(&self) -> Result<(), String> {
+    pub(crate) fn check(&self) -> Result<(), PlanError> {
         let mut rebuilt = Slots::default();
         self.needs.iter().take(NAME_MAX).for_each(|(name, amount)| rebuilt.set(name, amount));
         require(rebuilt.as_needs() == self.needs, "--needs is malformed")?;
@@ -74,7 +79,7 @@ impl Inputs {
 }
 
 impl Step {
-    fn check(&self, inputs: &Inputs) -> Result<(), String> {
+    fn check(&self, inputs: &Inputs) -> Result<(), PlanError> {
         check_name(&self.name)?;
         self.settings.check()?;
         let mut texts = self.sources.iter().filter_map(|source| source.texts());
@@ -82,33 +87,43 @@ impl Step {
             && self.count > 0
             && combinations(&self.sources) == Some(self.count.into())
             && texts.all(|texts| texts.is_sound() && texts.iter().all(|text| text.len() <= LINE_MAX));
-        require(sound_items, "the items do not match the tasks")?;
+        require_sound(sound_items, "the items do not match the tasks")?;
         let too_many = self.inputs.len().max(self.outputs.len()) > FILES_PER_TASK_MAX;
-        require(!too_many, &format!("more than {FILES_PER_TASK_MAX} inputs or outputs"))?;
+        if too_many {
+            refuse!(OverLimit, "more than {FILES_PER_TASK_MAX} inputs or outputs");
+        }
         let groups = inputs.group_ends.len();
         let sound_groups = self.shared_groups.iter().all(|&group| (group as usize) < groups)
             && self.own_groups.is_sound(groups)
             && [0, self.count as usize].contains(&self.own_groups.len());
-        require(sound_groups, "the inputs do not match the tasks")?;
+        require_sound(sound_groups, "the inputs do not match the tasks")?;
         let own = (0..self.own_groups.len() as u32).map(|at| inputs.entries(self.own_groups.get(at))).max();
         let entries = inputs.entries(&self.shared_groups) + own.unwrap_or(0);
-        require(entries <= ENTRIES_PER_TASK_MAX, "a task has too many inputs")
+        if entries > ENTRIES_PER_TASK_MAX {
+            refuse!(OverLimit, "a task has too many inputs");
+        }
+        Ok(())
     }
 }
 
 impl Plan {
     /// After this, no method panics or runs without bound, whoever made the plan.
-    pub fn validate(&self) -> Result<(), String> {
+    pub fn validate(&self) -> Result<(), PlanError> {
         check_name(&self.name)?;
         self.settings.check()?;
-        require(self.inputs.is_sound(), "the list of input files is malformed")?;
-        require(self.steps.len() == 1 || (self.workflow && self.steps.len() > 1), "wrong number of steps")?;
+        require_sound(self.inputs.is_sound(), "the list of input files is malformed")?;
+        require_sound(
+            self.steps.len() == 1 || (self.workflow && self.steps.len() > 1),
+            "wrong number of steps",
+        )?;
         let limit = if self.workflow { WORKFLOW_TASKS_MAX } else { TASKS_MAX };
         let mut next = 0;
         for step in &self.steps {
-            require(step.first == next, "the tasks are not numbered in order")?;
+            require_sound(step.first == next, "the tasks are not numbered in order")?;
             next = step.tasks().end;
-            require(next <= limit, &format!("more than {limit} tasks"))?;
+            if next > limit {
+                refuse!(OverLimit, "more than {limit} tasks");
+            }
             step.check(&self.inputs)?;
         }
         let linked = if self.workflow { next } else { 0 };
@@ -117,8 +132,8 @@ impl Plan {
             && self.parents.is_sound(linked as usize)
             && (0..linked).all(|task| self.parents(task).is_sorted_by(|a, b| a < b))
             && self.parents.inverted() == self.children;
-        require(sound_order, "the order of the tasks is malformed")?;
-        require(self.cycle().is_none(), "the tasks wait for each other in a cycle")
+        require_sound(sound_order, "the order of the tasks is malformed")?;
+        require_sound(self.cycle().is_none(), "the tasks wait for each other in a cycle")
     }
 
     /// Tasks of which each must run before the next, and the last before the first.

@@ -1,9 +1,9 @@
 //! Items are passed on exactly as written. These are the ones that the user probably did not mean.
 
+use crate::error::quoted;
 use crate::plan::{Plan, Step};
 use crate::source::{Source, Table};
 use crate::template::Part;
-use sapwood_protocol::text::printable;
 
 /// Rows that are read to tell what a column holds.
 const ROWS_SAMPLED: usize = 100;
@@ -23,6 +23,7 @@ impl Plan {
                 }
                 Source::Rows(table) => {
                     let rows = source.len();
+                    warnings.extend_from_slice(&table.remarks);
                     warnings.extend(
                         [totals(table, rows), units(table, rows), odd_number(table, rows)]
                             .into_iter()
@@ -43,10 +44,6 @@ fn no_break_space(step: &Step) -> Option<String> {
     let mut parts = step.command.templates().iter().flat_map(|template| &template.0);
     let name = parts.any(has_one).then(|| quoted(&step.name))?;
     Some(format!("the command of {name} has a no-break space, which does not part words; use a plain one"))
-}
-
-fn quoted(text: &str) -> String {
-    format!("`{}`", printable(&text[..text.floor_char_boundary(80)]))
 }
 
 fn is_number(cell: &str) -> bool {

@@ -1,7 +1,6 @@
 //! Finds the files that a glob matches.
 
-use crate::PlanError;
-use crate::error::refuse;
+use crate::error::{PlanError, fault, refuse};
 use crate::glob::{Glob, Pattern};
 use crate::limits::FILES_MAX;
 use std::fs;
@@ -46,7 +45,7 @@ impl Walk<'_> {
             self.descend(folder, later)?;
         }
         let unreadable =
-            |cause| PlanError::new(format!("cannot list {}: {cause}", self.base.join(folder).display()));
+            |cause| fault!(UnreadableFile, "cannot list {}: {cause}", self.base.join(folder).display());
         let entries = match fs::read_dir(self.base.join(folder)) {
             Err(cause) if cause.kind() == ErrorKind::NotFound => return Ok(()),
             entries => entries.map_err(unreadable)?,
@@ -63,7 +62,7 @@ impl Walk<'_> {
             }
             let path = format!("{folder}{name}");
             if raw_name.to_str().is_none() {
-                refuse!("the name of {path} is not UTF-8; rename it");
+                refuse!(UnreadableFile, "the name of {path} is not UTF-8; rename it");
             }
             match part.recurses() {
                 true => self.descend(&(path + "/"), parts)?,
@@ -80,7 +79,7 @@ impl Walk<'_> {
             return if is_folder { self.descend(&(path + "/"), later) } else { Ok(()) };
         }
         if self.found.len() == FILES_MAX {
-            refuse!("a glob matches more than the limit of {FILES_MAX} files");
+            refuse!(OverLimit, "a glob matches more than the limit of {FILES_MAX} files");
         }
         self.found.extend((self.takes)(is_folder).then_some(path));
         Ok(())

@@ -1,6 +1,8 @@
 //! Reads the sources of items.
 
+mod cells;
 pub(crate) mod files;
+mod layout;
 mod range;
 mod rows;
 pub(crate) mod text;
@@ -8,9 +10,8 @@ pub(crate) mod text;
 pub(crate) use range::range;
 pub(crate) use rows::rows;
 
-use crate::PlanError;
 use crate::arena::Texts;
-use crate::error::refuse;
+use crate::error::{PlanError, fault, refuse};
 use crate::limits::{LINE_MAX, LIST_MAX};
 use std::path::Path;
 
@@ -23,7 +24,11 @@ pub(crate) fn lines(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
         let length = bytes[start..].iter().position(|&byte| byte == b'\n').unwrap_or(bytes.len() - start);
         number += 1;
         if length > LINE_MAX {
-            refuse!("{}, line {number}: longer than the limit of {LINE_MAX} bytes", text::label(name));
+            refuse!(
+                OverLimit,
+                "{}, line {number}: longer than the limit of {LINE_MAX} bytes",
+                text::label(name)
+            );
         }
         if !bytes[start..start + length].trim_ascii_start().is_empty() {
             bytes.copy_within(start..start + length, packed);
@@ -33,9 +38,9 @@ pub(crate) fn lines(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
         start += length + 1;
     }
     if ends.is_empty() {
-        refuse!("{} has no lines, so there are no tasks", text::label(name));
+        refuse!(BadList, "{} has no lines, so there are no tasks", text::label(name));
     }
     bytes.truncate(packed);
     bytes.shrink_to_fit();
-    Ok(Texts::from_parts(String::from_utf8(bytes).map_err(PlanError::new)?, ends))
+    Ok(Texts::from_parts(String::from_utf8(bytes).map_err(|cause| fault!(BadList, "{cause}"))?, ends))
 }

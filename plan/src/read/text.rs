@@ -1,9 +1,9 @@
-//! Text files as people save them: UTF-8 or UTF-16, with or without a BOM, with any line ending.
+//! Text files as people save them: UTF-8, or UTF-16 with a byte-order mark, with any line ending.
 
-use crate::PlanError;
-use crate::error::refuse;
+use crate::error::{PlanError, fault, refuse};
 use crate::limits::LINE_MAX;
 use sapwood_protocol::units::show_size;
+use std::borrow::Cow;
 use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
@@ -19,7 +19,7 @@ pub(crate) fn read(name: &str, cwd: &Path, limit: usize) -> Result<String, PlanE
         _ => File::open(cwd.join(name)).and_then(|file| read_within(&file, file.metadata()?.len(), limit)),
     };
     let name = label(name);
-    decode_text(bytes.map_err(|cause| PlanError::new(format!("cannot read {name}: {cause}")))?, name)
+    decode_text(bytes.map_err(|cause| fault!(UnreadableFile, "cannot read {name}: {cause}"))?, name)
 }
 
 fn read_within(mut from: impl Read, size: u64, limit: usize) -> io::Result<Vec<u8>> {
@@ -54,19 +54,39 @@ pub(crate) fn line_at(bytes: &[u8], offset: usize) -> usize {
 
 /// The text of a file as people save it, with every line ending as `\n`. Errors start with `name`.
 pub fn decode_text(bytes: Vec<u8>, name: &str) -> Result<String, PlanError> {
-    let mut bytes = match bytes[..] {
+    match bytes[..] {
         [b'P', b'K', 3, 4, ..] | [0xd0, 0xcf, 0x11, 0xe0, ..] => {
-            refuse!("{name} is a spreadsheet or an archive; save it as CSV or plain text")
+            refuse!(BadList, "{name} is a spreadsheet or an archive; save it as CSV or plain text")
         }
-        [0x1f, 0x8b, ..] => refuse!("{name} is compressed; unpack it first"),
-        [0xff, 0xfe, ..] => from_utf16(&bytes, u16::from_le_bytes, name)?,
-        [0xfe, 0xff, ..] => from_utf16(&bytes, u16::from_be_bytes, name)?,
-        [1..=255, 0, 1..=255, 0, ..] if bytes.windows(2).any(|pair| pair == b"\n\0") => {
-            from_utf16(&bytes, u16::from_le_bytes, name)?
-        }
-        [0, 1..=255, 0, 1..=255, ..] => from_utf16(&bytes, u16::from_be_bytes, name)?,
-        _ => bytes,
-    };
+        [0x1f, 0x8b, ..] => refuse!(BadList, "{name} is compressed; unpack it first"),
+        _ => {}
+    }
+    let (text, encoding, is_damaged) = decode(bytes);
+    let line = |at| line_at(text.as_bytes(), at);
+    if let Some(line) = text.find('\0').map(line) {
+        refuse!(
+            BadList,
+            "{name}, line {line}: a NUL byte; save it as UTF-8, with a line break after each entry \
+             (UTF-16 needs a byte-order mark)"
+        );
+    }
+    if is_damaged {
+        let (line, encoding) = (text.find(char::REPLACEMENT_CHARACTER).map_or(1, line), encoding.name());
+        refuse!(BadList, "{name}, line {line}: the encoding is not {encoding}; save the file as UTF-8");
+    }
+    Ok(text)
+}
+
+/// As [`decode_text`], but it refuses nothing: what cannot be decoded becomes U+FFFD.
+pub fn decode_lossy(bytes: &[u8]) -> String {
+    decode(bytes.to_vec()).0
+}
+
+/// The text, its encoding, and whether it broke that encoding's rules.
+fn decode(bytes: Vec<u8>) -> (String, &'static encoding_rs::Encoding, bool) {
+    let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
+    // Text that needed no change stays where it was read.
+    let mut bytes = if let Cow::Owned(text) = text { text.into_bytes() } else { bytes };
     while bytes.starts_with("\u{feff}".as_bytes()) {
         bytes.drain(..3);
     }
@@ -81,20 +101,5 @@ pub fn decode_text(bytes: Vec<u8>, name: &str) -> Result<String, PlanError> {
             keep
         });
     }
-    if bytes.contains(&0) {
-        let line = line_at(&bytes, bytes.iter().position(|&byte| byte == 0).unwrap_or(0));
-        refuse!("{name}, line {line}: a NUL byte; this must be text with a line break after each entry");
-    }
-    String::from_utf8(bytes).map_err(|error| {
-        let line = line_at(error.as_bytes(), error.utf8_error().valid_up_to());
-        PlanError::new(format!("{name}, line {line}: the encoding is not UTF-8; save the file as UTF-8"))
-    })
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16, name: &str) -> Result<Vec<u8>, PlanError> {
-    let (pairs, odd) = bytes.as_chunks::<2>();
-    match char::decode_utf16(pairs.iter().copied().map(unit)).collect::<Result<String, _>>() {
-        Ok(text) if odd.is_empty() => Ok(text.into_bytes()),
-        _ => refuse!("{name} starts as UTF-16 but is damaged; save it as UTF-8"),
-    }
+    (String::from_utf8(bytes).expect("only whole characters were taken out"), encoding, is_damaged)
 }

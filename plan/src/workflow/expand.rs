@@ -1,12 +1,11 @@
 //! Expands a workflow's steps, each after the steps whose outputs may be its items.
 
-use super::made::{Made, Maker};
-use crate::PlanError;
 use crate::draft::{Draft, Role, each_file};
-use crate::error::refuse;
+use crate::error::{PlanError, fault, refuse};
 use crate::glob::{self, Glob};
 use crate::limits::WORKFLOW_TASKS_MAX;
 use crate::local::Catalog;
+use crate::made::{Made, Maker};
 use crate::options::SourceOption;
 use crate::paths;
 use crate::plan::Step;
@@ -19,7 +18,7 @@ pub(super) fn cycle_error(names: &[String]) -> PlanError {
     let mut shown: Vec<&str> = names.iter().map(String::as_str).take(SHOWN_MAX).collect();
     shown.extend((names.len() > SHOWN_MAX).then_some("…"));
     shown.extend(names.first().map(String::as_str));
-    PlanError::new(format!("the workflow has a cycle: {}", shown.join(" -> ")))
+    fault!(BadWorkflow, "the workflow has a cycle: {}", shown.join(" -> "))
 }
 
 fn item_globs(draft: &Draft) -> impl Iterator<Item = &str> {
@@ -62,7 +61,7 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
             let names: Vec<String> = cycle.iter().map(|&at| drafts[at as usize].name.clone()).collect();
             let first = &drafts[cycle[0] as usize];
             let globs = item_globs(first).collect::<Vec<_>>().join("`, `");
-            refuse!("{}: no file matches `{globs}`, or {}", first.place, cycle_error(&names));
+            refuse!(BadWorkflow, "{}: no file matches `{globs}`, or {}", first.place, cycle_error(&names));
         }
         for at in ready {
             let draft = &drafts[at];
@@ -73,6 +72,7 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
             tasks = tasks.saturating_add(step.count);
             if tasks > WORKFLOW_TASKS_MAX {
                 refuse!(
+                    OverLimit,
                     "{}: the workflow has more than the limit of {WORKFLOW_TASKS_MAX} tasks",
                     draft.place
                 );
@@ -95,7 +95,11 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
             {
                 let other = drafts[maker.step as usize].name.clone();
                 let cycle = cycle_error(&[draft.name.clone(), other.clone()]);
-                refuse!("{}: `{text}` matches {path}, which `{other}` makes later, so {cycle}", draft.place);
+                refuse!(
+                    BadWorkflow,
+                    "{}: `{text}` matches {path}, which `{other}` makes later, so {cycle}",
+                    draft.place
+                );
             }
         }
     }
@@ -145,6 +149,7 @@ fn refuse_unknown_items(
         }
         if let Some(maker) = makers.first() {
             refuse!(
+                BadWorkflow,
                 "`{text}` would match files that `{}` does not name one by one, so the number of tasks is \
                  unknown; list its outputs, or use `range` with an `input`",
                 drafts[maker.step as usize].name
@@ -195,6 +200,7 @@ fn declare(step: &Step, at: usize, drafts: &[Draft], made: &mut Made) -> Result<
                     false => [drafts[other.step as usize].name.clone(), step.name.clone()],
                 };
                 refuse!(
+                    BadWorkflow,
                     "`{}` and `{}` both make {path}; give each its own output, or write `{path}/` for a folder \
                      that they fill together",
                     both[0],

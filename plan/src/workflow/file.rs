@@ -1,12 +1,10 @@
 //! Reads a workflow file into drafts.
 
-use crate::PlanError;
 use crate::command::Written;
-use crate::draft::Draft;
-use crate::error::{refuse, suggest};
+use crate::draft::{Draft, Kind};
+use crate::error::{PlanError, fault, refuse, suggest};
 use crate::limits::WORKFLOW_FILE_MAX;
 use crate::options::{JobFlags, JobOptions, SourceOption, StepFlags};
-use crate::prepare::Kind;
 use crate::read::text;
 use rustc_hash::FxHashSet;
 use sapwood_protocol::units::parse_duration;
@@ -31,12 +29,16 @@ pub(crate) fn read(
     let given = &options.step;
     if !options.sources.is_empty() || !given.input.is_empty() || !given.output.is_empty() || given.shell {
         refuse!(
+            BadWorkflow,
             "items, --input, --output and --shell go in the steps of {name}; or put a command after `--`"
         );
     }
     let text = text::read(&name, cwd, WORKFLOW_FILE_MAX)?;
     if text.starts_with("#!") && path.extension().is_none_or(|extension| extension != "toml") {
-        refuse!("{name} is a script, not a workflow file; a command goes after `--`, as in `-- {name}`");
+        refuse!(
+            BadWorkflow,
+            "{name} is a script, not a workflow file; a command goes after `--`, as in `-- {name}`"
+        );
     }
     let mut reader = Reader {
         name: &name,
@@ -52,15 +54,15 @@ pub(crate) fn read(
     }
     let Reader { job, drafts, .. } = reader;
     if drafts.is_empty() {
-        refuse!("{name} has no steps; start each with [[task]]");
+        refuse!(BadWorkflow, "{name} has no steps; start each with [[task]]");
     }
     let mut names = FxHashSet::default();
     for draft in &drafts {
         if kind != Kind::Shape && draft.command.texts().first().is_none_or(|text| text.trim().is_empty()) {
-            refuse!("{}: it needs `command = [\"program\", …]` or `shell = \"…\"`", draft.place);
+            refuse!(BadWorkflow, "{}: it needs `command = [\"program\", …]` or `shell = \"…\"`", draft.place);
         }
         if draft.name.is_empty() || !names.insert(&draft.name) {
-            refuse!("{}: each step needs a name of its own", draft.place);
+            refuse!(BadWorkflow, "{}: each step needs a name of its own", draft.place);
         }
     }
     let typed = options.job.clone();
@@ -109,7 +111,7 @@ impl Reader<'_> {
         for table in tables {
             let place = self.place(table.span().start);
             let Some(table) = table.get_ref().as_table() else {
-                refuse!("{place}: start each step with [[task]]")
+                refuse!(BadWorkflow, "{place}: start each step with [[task]]")
             };
             self.add_step(table, &place)?;
         }
@@ -117,19 +119,21 @@ impl Reader<'_> {
         Ok(())
     }
 
-    fn set_above_steps(&mut self, key: &str, value: &DeValue) -> Result<(), String> {
+    fn set_above_steps(&mut self, key: &str, value: &DeValue) -> Result<(), PlanError> {
         match (key, value) {
-            ("task" | "tasks", _) => Err("start each step with [[task]], in double brackets".to_owned()),
-            (_, DeValue::Array(array)) if array.iter().any(|entry| entry.get_ref().is_table()) => {
-                Err("unknown table; steps start with [[task]]".to_owned())
+            ("task" | "tasks", _) => {
+                Err(fault!(BadWorkflow, "start each step with [[task]], in double brackets"))
             }
-            _ if self.start > 0 => Err("it belongs above the steps".to_owned()),
+            (_, DeValue::Array(array)) if array.iter().any(|entry| entry.get_ref().is_table()) => {
+                Err(fault!(BadWorkflow, "unknown table; steps start with [[task]]"))
+            }
+            _ if self.start > 0 => Err(fault!(BadWorkflow, "it belongs above the steps")),
             ("name", _) => one(value).map(|name| self.job.name = Some(name)),
             ("priority", _) => number(value).map(|priority| self.job.priority = Some(priority)),
             (
                 "command" | "shell" | "after" | "each-file" | "each-line" | "each-row" | "range" | "output",
                 _,
-            ) => Err("it belongs in a step, under [[task]]".to_owned()),
+            ) => Err(fault!(BadWorkflow, "it belongs in a step, under [[task]]")),
             _ => set_option(key, value, &mut self.defaults, &mut self.job),
         }
     }
@@ -164,8 +168,8 @@ impl Reader<'_> {
         format!("{}, line {}", self.name, self.lines_before(offset) + 1)
     }
 
-    fn bad_key(&self, offset: usize, key: &str, cause: &str) -> PlanError {
-        PlanError::new(format!("`{key}`: {cause}")).at(&self.place(offset))
+    fn bad_key(&self, offset: usize, key: &str, cause: &PlanError) -> PlanError {
+        fault!(BadWorkflow, "`{key}`: {cause}").at(&self.place(offset))
     }
 
     fn not_toml(&self, error: &toml::de::Error) -> PlanError {
@@ -179,7 +183,7 @@ impl Reader<'_> {
             _ if line.starts_with("```") => "remove the Markdown fence",
             _ => error.message(),
         };
-        PlanError::new(format!("not valid TOML: {cause}")).at(&self.place(offset))
+        fault!(BadWorkflow, "not valid TOML: {cause}").at(&self.place(offset))
     }
 }
 
@@ -196,7 +200,7 @@ fn entries<'a>(table: &'a DeTable<'a>) -> Vec<(usize, String, &'a DeValue<'a>)> 
     entries
 }
 
-fn set_in_step(key: &str, value: &DeValue, draft: &mut Draft, job: &mut JobFlags) -> Result<(), String> {
+fn set_in_step(key: &str, value: &DeValue, draft: &mut Draft, job: &mut JobFlags) -> Result<(), PlanError> {
     let mut add_sources = |source: fn(String) -> SourceOption| {
         many(value).map(|texts| draft.sources.extend(texts.into_iter().map(source)))
     };
@@ -211,10 +215,13 @@ fn set_in_step(key: &str, value: &DeValue, draft: &mut Draft, job: &mut JobFlags
         ("output", _) => draft.flags.output = many(value)?,
         ("shell", DeValue::Boolean(shell)) => draft.flags.shell = *shell,
         ("command" | "shell", _) if !draft.command.texts().is_empty() => {
-            return Err("a step has either `command` or `shell`, not both".to_owned());
+            refuse!(BadWorkflow, "a step has either `command` or `shell`, not both");
         }
         ("command", DeValue::String(line)) if line.contains(char::is_whitespace) => {
-            return Err("write a list, like [\"gzip\", \"{}\"], or use `shell` for a command line".to_owned());
+            refuse!(
+                BadWorkflow,
+                "write a list, like [\"gzip\", \"{{}}\"], or use `shell` for a command line"
+            );
         }
         ("command", _) => draft.command = Written::Words(many(value)?),
         ("shell", _) => draft.command = Written::Script { text: one(value)?, strict: true },
@@ -224,13 +231,13 @@ fn set_in_step(key: &str, value: &DeValue, draft: &mut Draft, job: &mut JobFlags
 }
 
 /// The keys that may stand in a step or above the steps.
-fn set_option(key: &str, value: &DeValue, step: &mut StepFlags, job: &mut JobFlags) -> Result<(), String> {
-    let time = || parse_duration(&one(value)?);
+fn set_option(key: &str, value: &DeValue, step: &mut StepFlags, job: &mut JobFlags) -> Result<(), PlanError> {
+    let time = || parse_duration(&one(value)?).map_err(bad_value);
     match key {
         "input" => step.input.extend(many(value)?),
         "env" => step.env.extend(pairs(value)?),
         "cwd" => step.cwd = Some(one(value)?),
-        "needs" => step.needs = Some(pairs(value)?.join(",").parse()?),
+        "needs" => step.needs = Some(pairs(value)?.join(",").parse().map_err(bad_value)?),
         "on" => step.on = many(value)?.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect(),
         "retries" => step.retries = Some(number(value)?),
         "retry-delay" => step.retry_delay = Some(time()?),
@@ -249,31 +256,35 @@ fn set_option(key: &str, value: &DeValue, step: &mut StepFlags, job: &mut JobFla
         "value" => set_for_job(&mut job.value, number(value)?)?,
         "deadline" => set_for_job(&mut job.deadline, time()?)?,
         "preemptible" => job.preemptible |= switch(value)?,
-        "out" | "overwrite" | "dry-run" => return Err(format!("give --{key} on the command line")),
-        _ => return Err(format!("unknown key; {}", suggest(key, KEYS.split(' ')))),
+        "out" | "overwrite" | "dry-run" => refuse!(BadWorkflow, "give --{key} on the command line"),
+        _ => refuse!(BadWorkflow, "unknown key; {}", suggest(key, KEYS.split(' '))),
     }
     Ok(())
 }
 
-fn set_for_job<T: PartialEq>(setting: &mut Option<T>, value: T) -> Result<(), String> {
+fn bad_value(cause: impl std::fmt::Display) -> PlanError {
+    fault!(BadWorkflow, "{cause}")
+}
+
+fn set_for_job<T: PartialEq>(setting: &mut Option<T>, value: T) -> Result<(), PlanError> {
     if setting.as_ref().is_some_and(|earlier| *earlier != value) {
-        return Err("it holds for the whole job, and has another value above".to_owned());
+        refuse!(BadWorkflow, "it holds for the whole job, and has another value above");
     }
     *setting = Some(value);
     Ok(())
 }
 
-fn one(value: &DeValue) -> Result<String, String> {
+fn one(value: &DeValue) -> Result<String, PlanError> {
     match value {
         DeValue::String(text) => Ok(text.to_string()),
         DeValue::Integer(number) => Ok(number.to_string()),
         DeValue::Float(number) => Ok(number.to_string()),
         DeValue::Boolean(switch) => Ok(switch.to_string()),
-        other => Err(format!("expected one text or number, not this {}", other.type_str())),
+        other => Err(fault!(BadWorkflow, "expected one text or number, not this {}", other.type_str())),
     }
 }
 
-fn many(value: &DeValue) -> Result<Vec<String>, String> {
+fn many(value: &DeValue) -> Result<Vec<String>, PlanError> {
     match value {
         DeValue::Array(array) => {
             let mut texts = Vec::with_capacity(array.len());
@@ -285,16 +296,19 @@ fn many(value: &DeValue) -> Result<Vec<String>, String> {
 }
 
 /// `name=value` texts, which may also be written as a table.
-fn pairs(value: &DeValue) -> Result<Vec<String>, String> {
+fn pairs(value: &DeValue) -> Result<Vec<String>, PlanError> {
     let DeValue::Table(table) = value else { return many(value) };
     table.iter().map(|(name, value)| Ok(format!("{}={}", name.get_ref(), one(value.get_ref())?))).collect()
 }
 
-fn number<T: FromStr>(value: &DeValue) -> Result<T, String> {
+fn number<T: FromStr>(value: &DeValue) -> Result<T, PlanError> {
     let text = one(value)?;
-    text.trim().trim_end_matches(".0").parse().map_err(|_| format!("`{text}` is not a number that fits here"))
+    text.trim()
+        .trim_end_matches(".0")
+        .parse()
+        .map_err(|_| fault!(BadWorkflow, "`{text}` is not a number that fits here"))
 }
 
-fn switch(value: &DeValue) -> Result<bool, String> {
-    one(value)?.to_lowercase().parse().map_err(|_| "expected true or false".to_owned())
+fn switch(value: &DeValue) -> Result<bool, PlanError> {
+    one(value)?.to_lowercase().parse().map_err(|_| fault!(BadWorkflow, "expected true or false"))
 }

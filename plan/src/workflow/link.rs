@@ -1,18 +1,17 @@
 //! Finds each task's inputs: among the outputs of other tasks, which it then waits for, or on disk.
 
 use super::expand::{cycle_error, expand_all};
-use super::made::{Made, Maker};
-use crate::PlanError;
 use crate::arena::Lists;
-use crate::draft::{Draft, Role};
-use crate::error::{refuse, suggest};
+use crate::draft::{Draft, Kind, Role};
+use crate::error::{PlanError, refuse, suggest};
 use crate::glob::Glob;
 use crate::limits::EDGES_MAX;
 use crate::local::Catalog;
+use crate::made::{Made, Maker};
 use crate::options::SourceOption;
-use crate::paths::{self, PathTemplate};
+use crate::path_template::PathTemplate;
+use crate::paths;
 use crate::plan::{Plan, Step};
-use crate::prepare::Kind;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_protocol::{FILES_PER_TASK_MAX, TaskIndex};
 
@@ -83,7 +82,7 @@ impl Linker<'_> {
         for name in &draft.after {
             let Some(&before) = self.names.get(name.as_str()) else {
                 let names = self.steps.iter().map(|step| step.name.as_str());
-                refuse!("`after` names `{name}`, which is no step; {}", suggest(name, names));
+                refuse!(BadWorkflow, "`after` names `{name}`, which is no step; {}", suggest(name, names));
             };
             shared.parents.extend(self.steps[before].tasks());
         }
@@ -104,7 +103,7 @@ impl Linker<'_> {
             self.check_count(&shared.groups, &own.groups, files_made.max(own.parents.len()))?;
             own_groups.push(&own.groups);
             if own_groups.values().len() > EDGES_MAX {
-                refuse!("the tasks name more inputs than the limit of {EDGES_MAX} in all");
+                refuse!(OverLimit, "the tasks name more inputs than the limit of {EDGES_MAX} in all");
             }
             if self.kind != Kind::Command {
                 own.parents.extend(&shared.parents);
@@ -128,7 +127,7 @@ impl Linker<'_> {
         let step = &self.steps[at];
         let mut text = input.render(step.items(task));
         if text.is_empty() && input.template.render(step.items(task)).is_empty() {
-            refuse!("an input of task {} is empty", task + 1);
+            refuse!(BadOption, "an input of task {} is empty", task + 1);
         }
         let sends_files = step.settings.cwd.is_none();
         if sends_files && paths::is_outside(&text) {
@@ -143,6 +142,7 @@ impl Linker<'_> {
             let by = &self.steps[maker.step as usize];
             if sends_files && by.settings.cwd.is_some() {
                 refuse!(
+                    BadWorkflow,
                     "{text} stays where `{}` makes it, since that step has `cwd`; set `cwd` here too",
                     by.name
                 );
@@ -164,9 +164,14 @@ impl Linker<'_> {
             let what = if role == Role::Program { "program" } else { "input" };
             match (self.kind, input.is_glob) {
                 (Kind::Shape, _) => return Ok(()),
-                (Kind::Command, true) => refuse!("no file matches the input `{text}` in {folder}"),
-                (Kind::Command, false) => refuse!("the {what} `{text}` does not exist in {folder}"),
+                (Kind::Command, true) => {
+                    refuse!(MissingInput, "no file matches the input `{text}` in {folder}")
+                }
+                (Kind::Command, false) => {
+                    refuse!(MissingInput, "the {what} `{text}` does not exist in {folder}")
+                }
                 _ => refuse!(
+                    MissingInput,
                     "nothing makes the {what} `{text}`: it is in no step's `output`, and not in {folder}"
                 ),
             }
@@ -175,7 +180,11 @@ impl Linker<'_> {
         let inputs = &self.catalog.inputs;
         let is_executable = |(_, file): (&str, u32)| inputs.executable.get(file as usize) == Some(&true);
         if role == Role::Program && self.kind != Kind::Shape && !inputs.group(group).all(is_executable) {
-            refuse!("the program `{0}` is not executable; run chmod +x {0}", self.catalog.origin(&text));
+            refuse!(
+                UnreadableFile,
+                "the program `{0}` is not executable; run chmod +x {0}",
+                self.catalog.origin(&text)
+            );
         }
         found.groups.push(group);
         Ok(())
@@ -230,6 +239,7 @@ impl Linker<'_> {
             {
                 let by = &self.steps[makers[0].step as usize].name;
                 refuse!(
+                    BadWorkflow,
                     "`{by}` makes {name}, but lists are read before anything runs; make it in a job of its own"
                 );
             }
@@ -240,6 +250,7 @@ impl Linker<'_> {
     fn check_edges(&self, more: usize) -> Result<(), PlanError> {
         if self.parents.values().len().saturating_add(more) > EDGES_MAX {
             refuse!(
+                OverLimit,
                 "more than the limit of {EDGES_MAX} pairs of tasks wait for each other; put a step with one \
                  task between two large ones"
             );
@@ -253,7 +264,10 @@ impl Linker<'_> {
         let is_over = |local: usize| local + files_made > FILES_PER_TASK_MAX;
         if self.kind != Kind::Shape && is_over(groups().map(|group| group.len()).sum()) && is_over(distinct())
         {
-            refuse!("a task has more inputs than the limit of {FILES_PER_TASK_MAX}; gather them in stages");
+            refuse!(
+                OverLimit,
+                "a task has more inputs than the limit of {FILES_PER_TASK_MAX}; gather them in stages"
+            );
         }
         Ok(())
     }

@@ -3,8 +3,6 @@
 mod expand;
 mod file;
 mod link;
-mod made;
 
 pub(crate) use file::read;
 pub(crate) use link::link;
-pub(crate) use made::Made;

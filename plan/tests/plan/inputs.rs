@@ -104,6 +104,6 @@ fn a_rehearsal_gives_each_task_its_own_file() {
     assert_eq!(job.spec(1).mode, Mode::Rehearsal { output_bytes: 9 });
     assert_eq!(job.spec(1).blobs().collect::<Vec<_>>(), [blob("b")]);
     assert_eq!(job.plan.check_outputs(1, &[file("out", "")]), Ok(()));
-    assert!(job.plan.spec(2, &job).unwrap_err().contains("has not arrived"));
+    assert!(job.plan.spec(2, &job).unwrap_err().to_string().contains("has not arrived"));
     assert_eq!(Plan::rehearsal(3, 0, 0).file_count(), 0);
 }

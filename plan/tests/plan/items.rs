@@ -50,8 +50,7 @@ fn utf16(text: &str) -> Vec<u8> {
 fn a_list_reads_the_same_however_it_was_saved() {
     let folder = Folder::with(&[]);
     let texts = ["é 1\nb", "\u{feff}é 1\r\nb\r\n", "é 1\rb\r", "\né 1\n \t\nb\n\n", "é 1\r\r\nb\r\r\n\x1a"];
-    for bytes in texts.map(Vec::from).into_iter().chain([utf16("\u{feff}é 1\r\nb\r\n"), utf16("é 1\nb\n")])
-    {
+    for bytes in texts.map(Vec::from).into_iter().chain([utf16("\u{feff}é 1\r\nb\r\n")]) {
         folder.write("list", &bytes);
         assert_eq!(folder.job("--each-line list -- e").commands(), ["e 'é 1'", "e b"], "{bytes:?}");
     }
@@ -61,7 +60,9 @@ fn a_list_reads_the_same_however_it_was_saved() {
 fn a_bad_list_is_refused_by_its_line() {
     let folder = Folder::with(&[]);
     let long = [&b"a\n"[..], &[b'x'; 1_000_001]].concat();
-    let cases: [(&[u8], &str); 4] = [
+    let cases: [(&[u8], &str); 6] = [
+        (&utf16("é 1\nb\n"), "UTF-16 needs a byte-order mark"),
+        (b"\xff\xfea\0\n\0b", "list, line 2: the encoding is not UTF-16LE"),
         (b"a\ncaf\xe9\n", "list, line 2: the encoding"),
         (b"abc\n\nb\0c", "list, line 3: a NUL"),
         (b"\n\n", "has no lines"),

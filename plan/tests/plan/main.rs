@@ -6,6 +6,7 @@ mod items;
 mod landing;
 mod placeholders;
 mod resume;
+mod tables;
 mod workflows;
 
 use clap::Parser;

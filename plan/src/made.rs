@@ -1,6 +1,6 @@
 //! An index of the outputs that a workflow's tasks declare.
 
-use crate::PlanError;
+use crate::error::PlanError;
 use crate::glob::Glob;
 use crate::paths::with_folders;
 use std::collections::btree_map::Entry;

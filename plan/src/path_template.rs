@@ -1,0 +1,38 @@
+//! The paths that a step names, with placeholders and wildcards.
+
+use crate::glob;
+use crate::paths::tidy;
+use crate::source::Items;
+use crate::template::{Part, Template};
+use serde::{Deserialize, Serialize};
+use std::borrow::Cow;
+
+/// An input or an output.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct PathTemplate {
+    pub template: Template,
+    /// Only the user's own text makes a glob; an item never does.
+    pub is_glob: bool,
+}
+
+impl PathTemplate {
+    pub fn new(template: Template) -> PathTemplate {
+        let is_glob = glob::has_wildcards(&template.render_with(|_| "x".into()));
+        PathTemplate { template, is_glob }
+    }
+
+    pub fn exact(template: Template) -> PathTemplate {
+        PathTemplate { template, is_glob: false }
+    }
+
+    pub fn ends_in_slash(&self) -> bool {
+        matches!(self.template.0.last(), Some(Part::Text(text)) if text.ends_with('/'))
+    }
+
+    pub fn render(&self, items: Items) -> String {
+        tidy(match self.is_glob {
+            true => self.template.render_with(|field| Cow::from(glob::escape(&field.text(items)))),
+            false => self.template.render(items),
+        })
+    }
+}
