@@ -1,12 +1,11 @@
 //! Measures planning alone: `cargo run --release -p sapwood-plan --example measure -- lines 1000000`.
 //!
-//! The cases are `lines`, `workflow`, `steps` and `resume`. Times are CPU time; memory is the peak so far.
+//! The cases are `lines`, `workflow` and `steps`. Times are CPU time; memory is the peak so far.
 
 use anyhow::{Context, Result, bail};
-use sapwood_plan::{JobOptions, Plan, Resume, SourceOption, Sources, prepare};
-use sapwood_protocol::{Blob, FileEntry, TaskIndex, TaskSpec, codec};
+use sapwood_plan::{JobOptions, Plan, SourceOption, Sources, prepare};
+use sapwood_protocol::{Blob, FileEntry, TaskIndex, codec};
 use std::fs::{self, File};
-use std::hint::black_box;
 use std::io::{BufWriter, Write};
 use std::path::Path;
 
@@ -22,17 +21,13 @@ impl Sources for NoFiles {
     }
 }
 
-/// CPU seconds and peak megabytes.
+/// CPU seconds, and peak megabytes where the system tells them.
 fn usage() -> (f64, f64) {
-    // SAFETY: `rusage` is plain data, for which zeroes are valid, and the call only fills it.
-    let usage = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
-        usage
-    };
-    let seconds = |time: libc::timeval| time.tv_sec as f64 + time.tv_usec as f64 / 1e6;
-    let unit = if cfg!(target_os = "macos") { 1.0 } else { 1024.0 };
-    (seconds(usage.ru_utime) + seconds(usage.ru_stime), usage.ru_maxrss as f64 * unit / 1e6)
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ProcessCPUTime);
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.split_whitespace().skip_while(|word| *word != "VmHWM:").nth(1);
+    let kibibytes = peak.and_then(|number| number.parse().ok()).unwrap_or(f64::NAN);
+    (time.tv_sec as f64 + time.tv_nsec as f64 / 1e9, kibibytes * 1024.0 / 1e6)
 }
 
 fn timed<T>(what: &str, work: impl FnOnce() -> T) -> T {
@@ -51,22 +46,8 @@ fn write_each(path: &Path, count: u32, text: impl Fn(u32) -> String) -> Result<(
 
 fn measure_plan(options: &JobOptions, folder: &Path) -> Result<()> {
     let plan = timed("plan", || prepare(options, folder))?.plan;
-    timed("expand every task", || (0..plan.len()).try_for_each(|task| plan.spec(task, &NoFiles).map(drop)))
-        .map_err(anyhow::Error::msg)?;
-    black_box(timed("number copies", || plan.copies()));
+    timed("expand every task", || (0..plan.len()).try_for_each(|task| plan.spec(task, &NoFiles).map(drop)))?;
     timed("encode and decode", || codec::decode_record::<Plan>(&codec::encode(&plan)))?;
-    Ok(())
-}
-
-fn measure_resume(count: u32, path: &Path) -> Result<()> {
-    let spec = TaskSpec { argv: vec!["true".to_owned()], ..TaskSpec::default() };
-    let mut resume = Resume::open(path)?;
-    timed("record", || (0..count).try_for_each(|copy| resume.record(Resume::key(&spec, copy), &[])))?;
-    resume.flush()?;
-    let found =
-        timed("look up", || (0..count).filter_map(|copy| resume.lookup(Resume::key(&spec, copy))).count());
-    drop(resume);
-    println!("{found} found in a file of {:.0} MB", fs::metadata(path)?.len() as f64 / 1e6);
     Ok(())
 }
 
@@ -91,8 +72,7 @@ fn main() -> Result<()> {
             let input = if at == 0 { String::new() } else { format!("input = ['{}', '{}']", at / 2, at / 3) };
             format!("[[task]]\ncommand = ['touch', '{at}']\noutput = '{at}'\n{input}")
         })?,
-        "resume" => return measure_resume(count, &folder.path().join("resume.db")),
-        other => bail!("`{other}` is none of lines, workflow, steps and resume"),
+        other => bail!("`{other}` is none of lines, workflow and steps"),
     }
     measure_plan(&options, folder.path())
 }

@@ -2,7 +2,6 @@
 
 use sapwood_protocol::text::printable;
 use std::fmt::Display;
-use std::path::{Path, PathBuf};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
@@ -67,23 +66,6 @@ macro_rules! refuse {
     ($($error:tt)*) => { return Err($crate::error::fault!($($error)*)) };
 }
 pub(crate) use {fault, refuse};
-
-/// Why an output did not land. The task's other outputs did; the first failure is the one reported.
-#[derive(Debug, thiserror::Error)]
-pub enum LandError {
-    #[error("{} is already there with other content; use --overwrite, or --out for another folder", shown(.0))]
-    Clash(PathBuf),
-    #[error("{} is in the way of an output: {why}", shown(.path))]
-    Blocked { path: PathBuf, why: &'static str },
-    #[error("the output {0:?} would leave its folder")]
-    Unsafe(String),
-    #[error("cannot write {}: {cause}", shown(.path))]
-    Io { path: PathBuf, cause: std::io::Error },
-}
-
-fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy()).into_owned()
-}
 
 /// The end of a message about an unknown word: the nearest known one, or else some of them.
 pub(crate) fn suggest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> String {

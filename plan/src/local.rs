@@ -38,7 +38,7 @@ impl LocalFile {
     }
 }
 
-pub(crate) fn blob_of(file: &File) -> io::Result<Blob> {
+pub fn blob_of(file: &File) -> io::Result<Blob> {
     let mut hasher = blake3::Hasher::new();
     hasher.update_reader(file)?;
     Ok(Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() })

@@ -55,6 +55,18 @@ impl Step {
 }
 
 impl Plan {
+    /// Each output that is declared by its path and is sent back, with its task.
+    pub fn declared_paths(&self) -> impl Iterator<Item = (TaskIndex, String)> {
+        let returns =
+            |step: &&Step| step.settings.cwd.is_none() && step.outputs.iter().any(|output| !output.is_glob);
+        self.steps.iter().filter(returns).flat_map(|step| {
+            step.tasks().flat_map(move |task| {
+                let paths = step.outputs.iter().filter(|output| !output.is_glob);
+                paths.map(move |output| (task, output.render(step.items(task))))
+            })
+        })
+    }
+
     fn known_step(&self, task: TaskIndex) -> Result<&Step, PlanError> {
         self.step(task).ok_or_else(|| fault!(BadPlan, "the job has no task {}", u64::from(task) + 1))
     }

@@ -1,10 +1,11 @@
 //! Commands about whole jobs.
 
 use crate::exit::Exit;
-use crate::follow::{self, Follower};
+use crate::follow::{self, Watch};
 use crate::output::{count, note, print, print_either, print_json};
 use crate::pool::{JobArgs, PoolArgs};
 use anyhow::Result;
+use sapwood_client::Follower;
 use sapwood_protocol::text::printable;
 use sapwood_protocol::units::show_seconds;
 use sapwood_report::table;
@@ -75,7 +76,7 @@ impl Command {
                 let (mut client, job) = args.connect()?;
                 client.ride_out_breaks();
                 follow::detach_on_stop(job)?;
-                let status = Follower::new(&client, job).follow(&mut |_| Ok(()))?;
+                let status = Watch::default().follow(Follower::new(&client, job), &mut |_| Ok(()))?;
                 return follow::conclude(&client, &status, json);
             }
             Command::Cancel(args) => {

@@ -2,12 +2,13 @@
 
 use super::dry_run;
 use crate::exit::Exit;
-use crate::follow::{self, Delivery, DeliveryArgs, Follower};
+use crate::follow::{self, DeliveryArgs, Terminal, Watch};
 use crate::output::{note, print_either};
 use crate::pool::PoolArgs;
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use sapwood_plan::{JobOptions, Landing, Prepared};
+use sapwood_client::{Delivery, Follower, Landing};
+use sapwood_plan::{JobOptions, Prepared};
 use sapwood_protocol::Slots;
 use sapwood_protocol::text::shell_word;
 use std::path::Path;
@@ -74,12 +75,12 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     client.ride_out_breaks();
     follow::detach_on_stop(job)?;
     note(format_args!("job {job}"));
-    let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery, json);
-    let status = Follower::new(&client, job)
-        .with_results()
-        .exactly_once(plan.len())
-        .follow(&mut |results| delivery.deliver(results).map(drop))?;
-    if delivery.finish()? == 0 {
+    let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery.options(None));
+    let mut terminal = Terminal::new(json);
+    let follower = Follower::new(&client, job).with_results().exactly_once(plan.len());
+    let status = Watch::default()
+        .follow(follower, &mut |results| delivery.deliver(results, &mut terminal).map(drop))?;
+    if delivery.finish(&mut terminal)? == 0 {
         client.fetched(job, status.done)?;
         return follow::conclude(&client, &status, json);
     }

@@ -1,20 +1,20 @@
 //! Following a job to its end, for `run`, `submit --wait` and `wait`.
 
-mod delivery;
 mod summary;
+mod terminal;
 
-pub use delivery::{Delivery, DeliveryArgs, land, land_leftovers};
 pub use summary::conclude;
+pub use terminal::{DeliveryArgs, Terminal};
 
 use crate::exit::Exit;
 use crate::output::note;
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
+use sapwood_client::{Follower, News};
 use sapwood_protocol::JobId;
 use sapwood_protocol::units::{show_number, show_seconds};
-use sapwood_root::Client;
 use sapwood_root::api::JobView;
-use sapwood_root::record::{State, TaskRecord};
+use sapwood_root::record::TaskRecord;
 use std::collections::HashSet;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
@@ -33,72 +33,33 @@ pub fn detach_on_stop(job: JobId) -> std::io::Result<()> {
     })
 }
 
-pub struct Follower<'a> {
-    client: &'a Client,
-    job: JobId,
-    with_results: bool,
-    cancel: Option<&'a AtomicBool>,
-    fail_if_stuck: bool,
-    /// A bit for each task whose success has been handed on, and how many are set.
-    successes: Option<(Vec<u64>, u32)>,
+/// Shows a job's progress until it ends.
+#[derive(Default)]
+pub struct Watch<'a> {
+    /// The job is cancelled once this is set.
+    pub cancel: Option<&'a AtomicBool>,
+    /// For a pool that cannot change.
+    pub fail_if_stuck: bool,
 }
 
-impl<'a> Follower<'a> {
-    pub fn new(client: &'a Client, job: JobId) -> Follower<'a> {
-        Follower { client, job, with_results: false, cancel: None, fail_if_stuck: false, successes: None }
-    }
-
-    pub fn with_results(self) -> Self {
-        Follower { with_results: true, ..self }
-    }
-
-    /// Hands on each success once, even if the root loses part of its journal and with it their order.
-    pub fn exactly_once(self, tasks: u32) -> Self {
-        Follower { successes: Some((vec![0; tasks.div_ceil(64) as usize], 0)), ..self }
-    }
-
-    fn is_news(&mut self, record: &TaskRecord) -> bool {
-        let Some((bits, count)) = &mut self.successes else { return true };
-        let (Some(word), bit) = (bits.get_mut(record.task as usize / 64), 1 << (record.task % 64)) else {
-            return false;
-        };
-        let is_new = *word & bit == 0;
-        if is_new && record.state == State::Done {
-            (*word, *count) = (*word | bit, *count + 1);
-        }
-        is_new
-    }
-
-    pub fn cancel_when(self, flag: &'a AtomicBool) -> Self {
-        Follower { cancel: Some(flag), ..self }
-    }
-
-    /// For a pool that cannot change.
-    pub fn fail_if_stuck(self, fail_if_stuck: bool) -> Self {
-        Follower { fail_if_stuck, ..self }
-    }
-
+impl Watch<'_> {
     /// Hands each page of results to `take`, and returns the job as it ended.
-    pub fn follow(mut self, take: &mut dyn FnMut(&[TaskRecord]) -> Result<()>) -> Result<JobView> {
+    pub fn follow(
+        mut self,
+        mut follower: Follower,
+        take: &mut dyn FnMut(&[TaskRecord]) -> Result<()>,
+    ) -> Result<JobView> {
         let mut display = Display::new()?;
-        let (mut cursor, mut is_second_look) = (0, false);
         loop {
             if self.cancel.take_if(|flag| flag.load(Ordering::Relaxed)).is_some() {
-                self.client.cancel(self.job)?;
+                follower.cancel()?;
             }
-            let mut progress = self.client.watch(self.job, cursor, self.with_results)?;
-            let status = progress.status;
-            cursor = progress.cursor;
-            if !progress.results.is_empty() {
-                progress
-                    .results
-                    .retain(|it| (!is_second_look || it.state == State::Done) && self.is_news(it));
-                display.bar.suspend(|| take(&progress.results))?;
-            } else if status.state.is_final() {
-                if is_second_look || self.successes.as_ref().is_none_or(|(_, count)| *count >= status.done) {
-                    return Ok(status);
-                }
-                (cursor, is_second_look) = (0, true);
+            let News { status, results, is_last } = follower.wait()?;
+            if is_last {
+                return Ok(status);
+            }
+            if !results.is_empty() {
+                display.bar.suspend(|| take(&results))?;
             }
             if self.fail_if_stuck
                 && status.stuck

@@ -23,14 +23,15 @@ fn a_plan_with_any_byte_changed_is_refused_or_safe_to_use() {
             continue;
         }
         used += 1;
-        let (copies, _) = (plan.copies(), plan.warnings());
+        let _ = (plan.likeness(), plan.warnings(), plan.declared_paths().count());
         for task in (0..plan.len()).chain([u32::MAX]) {
             assert!(plan.step_of(task) < plan.steps.len());
             assert!(plan.parents(task).iter().all(|&parent| plan.children(parent).contains(&task)));
             assert!(plan.files_of(task).iter().all(|&file| file < plan.file_count()));
             let inputs = plan.spec(task, &job).map_or(Vec::new(), |spec| spec.inputs);
             assert!(inputs.iter().all(|entry| sapwood_protocol::is_safe_path(&entry.path)));
-            let _ = (plan.task_name(task), describe(&plan, task), copies.of(task), plan.input_bytes(task));
+            let _ = (plan.task_name(task), describe(&plan, task), plan.input_bytes(task));
+            plan.hash_task(task, &mut std::hash::DefaultHasher::new());
             let _ = plan.check_outputs(task, &[file("b1.o", "")]);
         }
     }

@@ -3,9 +3,7 @@
 mod damaged;
 mod inputs;
 mod items;
-mod landing;
 mod placeholders;
-mod resume;
 mod tables;
 mod workflows;
 
@@ -16,7 +14,7 @@ use sapwood_protocol::{Blob, BlobId, Content, FileEntry, TaskIndex, TaskSpec};
 use std::collections::HashMap;
 use std::fs;
 use std::os::unix::fs::PermissionsExt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 #[derive(Parser)]
 struct Cli {
@@ -68,26 +66,6 @@ impl Folder {
     fn refuses(&self, line: &str, cause: &str) {
         let error = self.try_args(&line.split(' ').collect::<Vec<_>>()).map(|_| line).unwrap_err();
         assert!(error.contains(cause), "`{line}` gave: {error}");
-    }
-
-    /// Every file, as `path=content`.
-    fn listing(&self) -> Vec<String> {
-        fn walk(top: &Path, path: &Path, found: &mut Vec<String>) {
-            for path in fs::read_dir(path).unwrap().map(|entry| entry.unwrap().path()) {
-                let name = path.strip_prefix(top).unwrap().display();
-                match fs::symlink_metadata(&path).unwrap() {
-                    kind if kind.is_dir() => walk(top, &path, found),
-                    kind if kind.is_file() => {
-                        found.push(format!("{name}={}", fs::read_to_string(&path).unwrap()))
-                    }
-                    _ => {}
-                }
-            }
-        }
-        let mut found = Vec::new();
-        walk(&self.path, &self.path, &mut found);
-        found.sort();
-        found
     }
 }
 

@@ -3,17 +3,14 @@
 //! Keys are random, so an index on disk would be rewritten at every commit. They are appended in batches
 //! instead, and sorted in memory by the first lookup.
 
-use crate::error::{fault, refuse};
-use crate::place::holds;
-use crate::{PlanError, paths};
+use super::error::{ResumeError, unusable};
+use super::stored::{Entry, Key, Landed};
+use crate::landing::{absolute, holds};
 use rusqlite::{Connection, ErrorCode, TransactionBehavior};
 use rustc_hash::FxHashMap;
-use sapwood_protocol::{Content, FileEntry, TaskSpec, codec};
-use serde::{Deserialize, Serialize};
+use sapwood_protocol::{FileEntry, codec};
 use std::cell::{OnceCell, RefCell};
-use std::ffi::OsString;
-use std::fs::{self, Metadata};
-use std::os::unix::fs::MetadataExt;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
@@ -28,32 +25,6 @@ const SCHEMA: &str = "
     CREATE TABLE outputs (id INTEGER PRIMARY KEY AUTOINCREMENT, files BLOB NOT NULL);
     CREATE TABLE batches (id INTEGER PRIMARY KEY, last_output INTEGER NOT NULL, keys BLOB NOT NULL);";
 
-/// What makes a task the same task.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct Key([u8; 16]);
-
-impl Key {
-    fn of(value: &impl Serialize) -> Key {
-        let hash = blake3::hash(&codec::encode(value));
-        Key(std::array::from_fn(|at| hash.as_bytes()[at]))
-    }
-
-    /// Stands for a file as it is now, and stays the same if it moves to another folder.
-    fn of_file(path: &Path, found: &Metadata) -> Key {
-        Key::of(&(path.file_name(), found.ino(), found.len(), found.mtime(), found.mtime_nsec()))
-    }
-}
-
-/// A key, and its row of `outputs` or 0.
-type Entry = (Key, u32);
-
-#[derive(Serialize, Deserialize)]
-struct Landed {
-    entry: FileEntry,
-    place: OsString,
-    file: Key,
-}
-
 pub struct Resume {
     path: PathBuf,
     db: Connection,
@@ -64,14 +35,10 @@ pub struct Resume {
     moved: RefCell<FxHashMap<PathBuf, FxHashMap<Key, PathBuf>>>,
 }
 
-fn unusable(path: &Path, cause: impl std::fmt::Display) -> PlanError {
-    fault!(UnreadableFile, "cannot use the record of finished tasks, {}: {cause}", path.display())
-}
-
 impl Resume {
     /// Makes the file and its folder if need be. Several runs may have it open at once.
-    pub fn open(path: impl AsRef<Path>) -> Result<Resume, PlanError> {
-        let path = paths::absolute(path.as_ref());
+    pub fn open(path: impl AsRef<Path>) -> Result<Resume, ResumeError> {
+        let path = absolute(path.as_ref());
         fs::create_dir_all(path.parent().unwrap_or(&path)).map_err(|cause| unusable(&path, cause))?;
         let started = Instant::now();
         let (db, format) = loop {
@@ -87,34 +54,18 @@ impl Resume {
             }
         };
         if format != FORMAT {
-            refuse!(
-                UnreadableFile,
-                "{} has format {format}, and this version reads {FORMAT}; delete it to start afresh",
-                path.display()
-            );
+            return Err(ResumeError::Format { path, found: format, known: FORMAT });
         }
         let (index, moved) = Default::default();
         Ok(Resume { path, db, pending: Vec::new(), flushed: started, index, moved })
     }
 
-    /// From the command, environment, inputs, line and declared outputs. `copy` is from [`crate::Plan::copies`].
-    pub fn key(spec: &TaskSpec, copy: u32) -> Key {
-        // A small file may come inline or as a blob.
-        let content = |entry: &FileEntry| match entry.content.as_ref()? {
-            Content::Inline(bytes) => Some(*blake3::hash(bytes).as_bytes()),
-            Content::Blob(blob) => Some(blob.id.0),
-        };
-        let inputs: Vec<_> =
-            spec.inputs.iter().map(|entry| (&entry.path, entry.executable, content(entry))).collect();
-        Key::of(&(&spec.argv, &spec.env, inputs, &spec.outputs, &spec.cwd, &spec.mode, copy))
-    }
-
     /// Notes a success, and where its outputs landed. Commits by itself when a batch is full or old; call
     /// [`Resume::flush`] when no more records follow for a while.
-    pub fn record(&mut self, key: Key, outputs: &[(FileEntry, PathBuf)]) -> Result<(), PlanError> {
+    pub fn record(&mut self, key: Key, outputs: &[(FileEntry, PathBuf)]) -> Result<(), ResumeError> {
         let landed = |(entry, place): &(FileEntry, PathBuf)| {
             let file = Key::of_file(place, &fs::symlink_metadata(place).ok()?);
-            Some(Landed { entry: entry.clone(), place: paths::absolute(place).into(), file })
+            Some(Landed::new(entry, absolute(place).into(), file))
         };
         // With an output gone already, the task has to run again anyway.
         self.pending.extend(outputs.iter().map(landed).collect::<Option<_>>().map(|files| (key, files)));
@@ -126,7 +77,7 @@ impl Resume {
     }
 
     /// After this, the records survive `kill -9`. Those of a batch that fails are dropped, and run again.
-    pub fn flush(&mut self) -> Result<(), PlanError> {
+    pub fn flush(&mut self) -> Result<(), ResumeError> {
         if self.pending.is_empty() {
             return Ok(());
         }
@@ -152,13 +103,14 @@ impl Resume {
         let mut select = self.db.prepare_cached("SELECT files FROM outputs WHERE id = ?").ok()?;
         let bytes: Vec<u8> = select.query_row([row], |row| row.get(0)).ok()?;
         let files: Vec<Landed> = codec::decode_record(&bytes).ok()?;
-        files.into_iter().map(|landed| self.locate(&landed).map(|place| (landed.entry, place))).collect()
+        let files = files.iter().map(|landed| (landed.entry(), landed));
+        files.map(|(entry, landed)| self.locate(&entry, landed).map(|place| (entry, place))).collect()
     }
 
-    fn locate(&self, landed: &Landed) -> Option<PathBuf> {
+    fn locate(&self, entry: &FileEntry, landed: &Landed) -> Option<PathBuf> {
         let place = PathBuf::from(&landed.place);
         let is_intact = |place: &Path| {
-            fs::symlink_metadata(place).is_ok_and(|found| match &landed.entry.content {
+            fs::symlink_metadata(place).is_ok_and(|found| match &entry.content {
                 None => found.is_dir(),
                 Some(content) => Key::of_file(place, &found) == landed.file || holds(place, &found, content),
             })
@@ -166,11 +118,11 @@ impl Resume {
         if is_intact(&place) {
             return Some(place);
         }
-        let out = place.ancestors().nth(landed.entry.path.split('/').count())?;
+        let out = place.ancestors().nth(entry.path.split('/').count())?;
         let mut moved = self.moved.borrow_mut();
         let aside =
             moved.entry(out.to_owned()).or_insert_with(|| files_under_numbers(out)).get(&landed.file)?;
-        (aside.ends_with(&landed.entry.path) && is_intact(aside)).then(|| aside.clone())
+        (aside.ends_with(&entry.path) && is_intact(aside)).then(|| aside.clone())
     }
 
     /// Whether an earlier run landed this file, and it has not changed since.

@@ -1,6 +1,7 @@
 use crate::landing::{land, landing};
 use crate::{Folder, file};
-use sapwood_plan::{Key, Landing, Resume};
+use sapwood_client::Landing;
+use sapwood_client::resume::{Copies, Key, Resume};
 use sapwood_protocol::TaskSpec;
 use std::collections::HashSet;
 
@@ -9,7 +10,7 @@ fn open(folder: &Folder) -> Resume {
 }
 
 fn key(copy: u32) -> Key {
-    Resume::key(&TaskSpec::default(), copy)
+    Key::of_task(&TaskSpec::default(), copy)
 }
 
 fn finish(resume: &mut Resume, landing: &mut Landing, task: u32, path: &str, content: &str) {
@@ -21,7 +22,7 @@ fn finish(resume: &mut Resume, landing: &mut Landing, task: u32, path: &str, con
 #[test]
 fn a_task_is_the_same_if_its_command_environment_and_inputs_are() {
     let folder = Folder::with(&["in"]);
-    let key = |line| Resume::key(&folder.job(line).spec(0), 0);
+    let key = |line| Key::of_task(&folder.job(line).spec(0), 0);
     let first = key("--input in -- e a");
     assert_eq!(first, key("--input ./in --timeout 1h --retries 2 -- e a"));
     let others = ["--input in -- e b", "--input in --env A=1 -- e a", "-- e a"].map(key);
@@ -40,9 +41,9 @@ fn tasks_that_are_alike_count_separately() {
         ("--each-line list --persistent -- e", [0, 0, 1, 2]),
     ] {
         let job = folder.job(line);
-        let copies = job.plan.copies();
+        let copies = Copies::new(&job.plan);
         assert_eq!([0, 1, 2, 3].map(|task| copies.of(task)), expected, "{line}");
-        let keys: HashSet<Key> = (0..4).map(|task| Resume::key(&job.spec(task), copies.of(task))).collect();
+        let keys: HashSet<Key> = (0..4).map(|task| Key::of_task(&job.spec(task), copies.of(task))).collect();
         assert_eq!(keys.len(), 4);
     }
 }

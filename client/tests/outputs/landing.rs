@@ -1,5 +1,5 @@
 use crate::{Folder, blob, file};
-use sapwood_plan::{LandError, Landing};
+use sapwood_client::{LandError, Landing};
 use sapwood_protocol::{Content, FileEntry};
 use std::io::Write;
 use std::os::unix::fs::{PermissionsExt, symlink};
@@ -76,7 +76,7 @@ fn known_clashes_are_refused_up_front() {
     assert!(check("--output out/x", true).unwrap_err().contains("it is a file"));
     assert_eq!(check("--range 1..2 --output {}.o", true), Ok(()));
     assert_eq!(check("--range 1..2 --output out --output d", false), Ok(()));
-    assert_eq!(landing(&folder, "--range 1..2 --output {}.o", false).check(&|task| task == 1), Ok(()));
+    landing(&folder, "--range 1..2 --output {}.o", false).check(&|task| task == 1).unwrap();
 }
 
 #[test]

@@ -1,7 +1,7 @@
 //! Careful changes to the user's folder: whole files, and never through a link.
 
-use crate::LandError;
-use crate::local::blob_of;
+use super::error::LandError;
+use sapwood_plan::blob_of;
 use sapwood_protocol::{Blob, Content};
 use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, ErrorKind, Write};
@@ -44,6 +44,10 @@ pub(crate) fn reach(out: &Path, folder: &str, create: bool) -> Result<bool, Land
         return Err(LandError::Blocked { path, why });
     }
     Ok(true)
+}
+
+pub(crate) fn absolute(path: &Path) -> PathBuf {
+    std::path::absolute(path).unwrap_or_else(|_| path.to_owned())
 }
 
 pub(crate) fn folder_of(path: &str) -> &str {

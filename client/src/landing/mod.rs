@@ -3,12 +3,16 @@
 //! A path that one task leaves lands at `DIR/PATH`, and one that several leave at `DIR/<task number>/PATH`.
 //! Where that shows only as tasks end, the first file is moved aside when the second arrives.
 
-use crate::error::{fault, refuse};
-use crate::local::blob_of;
-use crate::place::{Staged, WriteBlob, failed, folder_of, holds, look, reach, rename};
-use crate::plan::{Plan, Step};
-use crate::{LandError, PlanError, paths};
+mod error;
+mod place;
+
+pub use error::LandError;
+pub(crate) use error::shown;
+pub(crate) use place::{absolute, holds};
+
+use place::{Staged, WriteBlob, failed, folder_of, look, reach, rename};
 use rustc_hash::{FxHashMap, FxHashSet};
+use sapwood_plan::{Plan, blob_of};
 use sapwood_protocol::{Blob, Content, FileEntry, TaskIndex, is_safe_path};
 use std::fs::{self, File};
 use std::io::{self, Seek};
@@ -54,7 +58,7 @@ pub struct Landing {
 
 impl Landing {
     pub fn new(plan: Arc<Plan>, out: &Path, overwrite: bool) -> Landing {
-        let (out, claims) = (paths::absolute(out), FxHashMap::default());
+        let (out, claims) = (absolute(out), FxHashMap::default());
         Landing { plan, out, overwrite, may_replace: None, declared_twice: OnceLock::new(), claims }
     }
 
@@ -67,22 +71,10 @@ impl Landing {
         self.may_replace.as_ref().is_some_and(|allows| allows(path))
     }
 
-    /// Each declared path that will land, with its task.
-    fn declared(&self) -> impl Iterator<Item = (TaskIndex, String)> {
-        let lands =
-            |step: &&Step| step.settings.cwd.is_none() && step.outputs.iter().any(|output| !output.is_glob);
-        self.plan.steps.iter().filter(lands).flat_map(|step| {
-            step.tasks().flat_map(move |task| {
-                let paths = step.outputs.iter().filter(|output| !output.is_glob);
-                paths.map(move |output| (task, output.render(step.items(task))))
-            })
-        })
-    }
-
     fn is_shared(&self, key: PathKey) -> bool {
         let declared_twice = self.declared_twice.get_or_init(|| {
             let mut keys: Vec<(PathKey, TaskIndex)> =
-                self.declared().map(|(task, path)| (key_of(&path), task)).collect();
+                self.plan.declared_paths().map(|(task, path)| (key_of(&path), task)).collect();
             keys.sort_unstable();
             keys.dedup();
             keys.windows(2).filter(|pair| pair[0].0 == pair[1].0).map(|pair| pair[0].0).collect()
@@ -98,37 +90,32 @@ impl Landing {
     }
 
     /// Refuses, before anything runs, declared outputs that could not land. `skip` leaves tasks out.
-    pub fn check(&self, skip: &dyn Fn(TaskIndex) -> bool) -> Result<(), PlanError> {
+    pub fn check(&self, skip: &dyn Fn(TaskIndex) -> bool) -> Result<(), LandError> {
         match self.out.ancestors().find(|path| path.exists()) {
-            Some(path) if !path.is_dir() => {
-                refuse!(BadOption, "--out needs a folder, but {} is a file", path.display())
-            }
+            Some(path) if !path.is_dir() => return Err(LandError::NoFolder(path.to_owned())),
             Some(path) if path == self.out => {}
             _ => return Ok(()),
         }
         let mut last_folder = (String::new(), true);
-        for (task, declared) in self.declared().filter(|(task, path)| is_safe_path(path) && !skip(*task)) {
+        for (task, declared) in
+            self.plan.declared_paths().filter(|(task, path)| is_safe_path(path) && !skip(*task))
+        {
             // If it turns out to be a folder, it merges with the one here, which must be no link.
             if self.out.join(&declared).is_dir() {
-                reach(&self.out, &declared, false).map_err(|cause| fault!(BadOutput, "{cause}"))?;
+                reach(&self.out, &declared, false)?;
             }
             let path = if self.is_shared(key_of(&declared)) { numbered(task, &declared) } else { declared };
             if last_folder.0 != folder_of(&path) {
-                let exists = reach(&self.out, folder_of(&path), false)
-                    .map_err(|cause| fault!(BadOutput, "{cause}"))?;
+                let exists = reach(&self.out, folder_of(&path), false)?;
                 last_folder = (folder_of(&path).to_owned(), exists);
             }
             if self.overwrite || !last_folder.1 {
                 continue;
             }
             let place = self.out.join(path);
-            let found = look(&place).map_err(|cause| fault!(BadOutput, "{cause}"))?;
+            let found = look(&place)?;
             if found.is_some_and(|found| !found.is_dir()) && !self.is_ours(&place) {
-                refuse!(
-                    BadOption,
-                    "the output {} already exists; use --overwrite to replace it, or --out for another folder",
-                    place.display()
-                );
+                return Err(LandError::Exists(place));
             }
         }
         Ok(())
@@ -253,8 +240,7 @@ impl Landing {
             }
         }
         // Folders that only held the file go with it; the first that holds more stops this.
-        let _ =
-            paths::with_folders(path).skip(1).try_for_each(|folder| fs::remove_dir(self.out.join(folder)));
+        let _ = path.rmatch_indices('/').try_for_each(|(end, _)| fs::remove_dir(self.out.join(&path[..end])));
         Ok(())
     }
 

@@ -1,24 +1,23 @@
 //! `sapwood run`: one job, with a root and a node inside the process.
 
-mod successes;
-
 use super::root::{Serving, tell_how_to_join};
 use super::{dry_run, workflow};
 use crate::exit::Exit;
-use crate::follow::{self, Delivery, DeliveryArgs, Follower};
+use crate::follow::{self, DeliveryArgs, Terminal, Watch};
 use crate::launch::RunHosts;
 use crate::output::{count, note};
 use crate::signals;
 use anyhow::{Result, bail};
+use sapwood_client::resume::{Earlier, Successes};
+use sapwood_client::{Delivery, Follower, Landing};
 use sapwood_node::{Home, net, runner, state_root};
-use sapwood_plan::{JobOptions, Landing, Plan, Prepared};
+use sapwood_plan::{JobOptions, Plan, Prepared};
 use sapwood_protocol::Slots;
 use sapwood_root::{InPlace, Root, RootConfig};
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use successes::Successes;
 
 /// Run one job on this machine, and on any that join it
 #[derive(clap::Args)]
@@ -95,10 +94,12 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
         check_fit(&plan, &slots)?;
     }
     let (plan, runs) = (Arc::new(plan), runs_folder(args.state.as_deref())?);
-    let mut job = InPlace { plan: plan.clone(), files, ..InPlace::default() };
-    let mut successes = Successes::open(&runs, &job)?;
+    let hashes = Arc::default();
+    let mut successes = Successes::open(&runs, plan.clone(), Arc::clone(&hashes))?;
     let mut landing = Landing::new(plan.clone(), &args.job.out, args.job.overwrite);
-    let skipped = if args.resume { successes.resume(&mut job, &mut landing)? } else { Vec::new() };
+    let Earlier { tasks: skipped, done, results, outputs } =
+        if args.resume { successes.resume(&files, &mut landing)? } else { Earlier::default() };
+    let job = InPlace { plan: plan.clone(), files, hashes, done, results, outputs };
     landing.check(&|task| skipped.binary_search(&task).is_ok())?;
     if args.resume {
         note(format_args!("{} of {} had succeeded before", count(skipped.len() as u64, "task"), plan.len()));
@@ -120,19 +121,24 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
     let _nodes = args.hosts.borrow(&root.client())?;
     let (client, id) = (root.client(), root.submit_in_place(job)?);
     is_stopping.store(false, Ordering::Relaxed);
-    let mut delivery = Delivery::new(&client, id, plan.len(), landing, args.delivery, json);
+    let refuge = runs.join(format!("kept-{}", std::process::id()));
+    let mut delivery =
+        Delivery::new(&client, id, plan.len(), landing, args.delivery.options(Some(refuge.clone())));
     delivery.skip(&skipped);
-    delivery.keep_refused_in(runs.join(format!("kept-{}", std::process::id())));
-    let follower =
-        Follower::new(&client, id).with_results().cancel_when(&is_stopping).fail_if_stuck(is_alone);
-    let status = follower.follow(&mut |results| {
+    let mut terminal = Terminal::new(json);
+    let watch = Watch { cancel: Some(&is_stopping), fail_if_stuck: is_alone };
+    let status = watch.follow(Follower::new(&client, id).with_results(), &mut |results| {
         successes.before_landing(results, &delivery)?;
-        let printed = delivery.deliver(results)?;
+        let printed = delivery.deliver(results, &mut terminal)?;
         successes.after_landing(results, &delivery)?;
         root.landed(id, printed.into_iter().filter(|&task| plan.children(task).is_empty()).collect());
         Ok(())
     })?;
-    let refused = delivery.finish()?;
+    let refused = delivery.finish(&mut terminal)?;
+    if refused > 0 {
+        let tasks = count(refused as u64, "task");
+        note(format_args!("outputs of {tasks} did not land, and are kept in {}", refuge.display()));
+    }
     successes.finish()?;
     if plan.is_workflow() {
         workflow::keep_times(&client, &runs)?;

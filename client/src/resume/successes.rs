@@ -1,14 +1,29 @@
-//! What `run` remembers of tasks that succeeded, and what `--resume` makes of it.
+//! Records the successes of one run, and finds those of its tasks that earlier runs have done.
 
-use crate::follow::Delivery;
-use anyhow::{Context, Result};
-use sapwood_plan::{Copies, Key, Landing, LocalFile, Plan, Resume, Sources};
+use super::copies::Copies;
+use super::error::{ResumeError, unusable};
+use super::record::Resume;
+use super::stored::Key;
+use crate::delivery::Delivery;
+use crate::landing::Landing;
+use crate::record::{State, TaskRecord};
+use sapwood_plan::{LocalFile, Plan, Sources};
 use sapwood_protocol::{Blob, Content, FileEntry, TaskIndex, codec};
-use sapwood_root::InPlace;
-use sapwood_root::record::{State, TaskRecord};
 use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
+
+/// What need not run again.
+#[derive(Default)]
+pub struct Earlier {
+    /// In order. Each is in `done` or in `results`.
+    pub tasks: Vec<TaskIndex>,
+    /// Those that nothing waits for.
+    pub done: Vec<TaskIndex>,
+    pub results: Vec<TaskRecord>,
+    /// The files that stand for the outputs in `results`.
+    pub outputs: Vec<(Blob, LocalFile)>,
+}
 
 pub struct Successes {
     plan: Arc<Plan>,
@@ -38,14 +53,19 @@ fn successful(results: &[TaskRecord]) -> impl Iterator<Item = &TaskRecord> {
 }
 
 impl Successes {
-    pub fn open(folder: &Path, job: &InPlace) -> Result<Successes> {
+    /// `hashes` are those of the job's input files, and may fill while it runs.
+    pub fn open(
+        folder: &Path,
+        plan: Arc<Plan>,
+        hashes: Arc<RwLock<Vec<Blob>>>,
+    ) -> Result<Successes, ResumeError> {
         let path = folder.join("resume.sqlite");
         Ok(Successes {
-            plan: job.plan.clone(),
-            copies: job.plan.copies(),
+            copies: Copies::new(&plan),
+            plan,
             resume: Resume::open(&path)?,
             path,
-            hashes: job.hashes.clone(),
+            hashes,
             outputs: HashMap::new(),
             landing_note: folder.join("landing"),
         })
@@ -55,31 +75,31 @@ impl Successes {
     fn key(&self, task: TaskIndex) -> Option<Key> {
         let has_parents = self.plan.parents(task).iter().all(|parent| self.outputs.contains_key(parent));
         let spec = has_parents.then(|| self.plan.spec(task, self).ok())??;
-        Some(Resume::key(&spec, self.copies.of(task)))
+        Some(Key::of_task(&spec, self.copies.of(task)))
     }
 
-    /// Marks what need not run again as done in `job`, and returns those tasks in order.
-    pub fn resume(&mut self, job: &mut InPlace, landing: &mut Landing) -> Result<Vec<TaskIndex>> {
-        let hashes: Vec<Blob> = job.files.iter().map(LocalFile::hash).collect::<Result<_, _>>()?;
+    /// Hashes the job's `files`, and tells `landing` of what earlier runs have left.
+    pub fn resume(&mut self, files: &[LocalFile], landing: &mut Landing) -> Result<Earlier, ResumeError> {
+        let hashes: Vec<Blob> = files.iter().map(LocalFile::hash).collect::<Result<_, _>>()?;
         *self.hashes.write().unwrap_or_else(PoisonError::into_inner) = hashes;
         let noted =
             std::fs::read(&self.landing_note).ok().and_then(|bytes| codec::decode_record(&bytes).ok());
-        let (noted, earlier): (HashSet<(String, u64)>, _) =
+        let (noted, record): (HashSet<(String, u64)>, _) =
             (noted.unwrap_or_default(), Resume::open(&self.path)?);
         landing.may_replace(Box::new(move |path| {
             let is_noted = |size| noted.contains(&(path.to_string_lossy().into_owned(), size));
-            earlier.owns(path) || path.symlink_metadata().is_ok_and(|found| is_noted(found.len()))
+            record.owns(path) || path.symlink_metadata().is_ok_and(|found| is_noted(found.len()))
         }));
         let plan = self.plan.clone();
         let mut unmet: HashMap<TaskIndex, usize> = HashMap::new();
-        let (mut skipped, mut next) = (Vec::new(), Vec::new());
+        let (mut earlier, mut next) = (Earlier::default(), Vec::new());
         for first in (0..plan.len()).filter(|&task| plan.parents(task).is_empty()) {
             next.push(first);
             while let Some(task) = next.pop() {
                 let Some(found) = self.key(task).and_then(|key| self.resume.lookup(key)) else { continue };
                 landing.adopt(task, &found)?;
-                self.pass_on(task, found, job)?;
-                skipped.push(task);
+                self.pass_on(task, found, &mut earlier)?;
+                earlier.tasks.push(task);
                 for &child in plan.children(task) {
                     let left = unmet.entry(child).or_insert(plan.parents(child).len());
                     *left -= 1;
@@ -87,8 +107,8 @@ impl Successes {
                 }
             }
         }
-        skipped.sort_unstable();
-        Ok(skipped)
+        earlier.tasks.sort_unstable();
+        Ok(earlier)
     }
 
     /// The files that a skipped task once left stand for its outputs.
@@ -96,27 +116,29 @@ impl Successes {
         &mut self,
         task: TaskIndex,
         found: Vec<(FileEntry, PathBuf)>,
-        job: &mut InPlace,
-    ) -> Result<()> {
+        earlier: &mut Earlier,
+    ) -> Result<(), ResumeError> {
         if self.plan.children(task).is_empty() {
-            job.done.push(task);
+            earlier.done.push(task);
             return Ok(());
         }
         let mut outputs = Vec::new();
         for (entry, path) in found {
             if let Some(blob) = entry.content.as_ref().and_then(Content::blob) {
-                let modified =
-                    path.metadata().and_then(|found| found.modified()).context(path.display().to_string())?;
-                job.outputs.push((blob, LocalFile { path, size: blob.size, modified }));
+                let modified = path
+                    .metadata()
+                    .and_then(|found| found.modified())
+                    .map_err(|cause| ResumeError::Output { path: path.clone(), cause })?;
+                earlier.outputs.push((blob, LocalFile { path, size: blob.size, modified }));
             }
             outputs.push(entry);
         }
         self.outputs.insert(task, outputs.clone());
-        job.results.push(TaskRecord { task, state: State::Done, outputs, ..TaskRecord::default() });
+        earlier.results.push(TaskRecord { task, state: State::Done, outputs, ..TaskRecord::default() });
         Ok(())
     }
 
-    pub fn before_landing(&self, results: &[TaskRecord], delivery: &Delivery) -> Result<()> {
+    pub fn before_landing(&self, results: &[TaskRecord], delivery: &Delivery) -> Result<(), ResumeError> {
         let mut files: Vec<(String, u64)> = Vec::new();
         for record in successful(results) {
             let new =
@@ -127,12 +149,12 @@ impl Successes {
         }
         if !files.is_empty() {
             std::fs::write(&self.landing_note, codec::encode(&files))
-                .context(self.landing_note.display().to_string())?;
+                .map_err(|cause| unusable(&self.landing_note, cause))?;
         }
         Ok(())
     }
 
-    pub fn after_landing(&mut self, results: &[TaskRecord], delivery: &Delivery) -> Result<()> {
+    pub fn after_landing(&mut self, results: &[TaskRecord], delivery: &Delivery) -> Result<(), ResumeError> {
         for record in successful(results) {
             if let Some(key) = self.key(record.task).filter(|_| !delivery.was_refused(record.task)) {
                 self.resume.record(key, &delivery.places(record))?;
@@ -141,10 +163,10 @@ impl Successes {
                 self.outputs.insert(record.task, record.outputs.clone());
             }
         }
-        Ok(self.resume.flush()?)
+        self.resume.flush()
     }
 
-    pub fn finish(mut self) -> Result<()> {
+    pub fn finish(mut self) -> Result<(), ResumeError> {
         self.resume.flush()?;
         let _ = std::fs::remove_file(&self.landing_note);
         Ok(())

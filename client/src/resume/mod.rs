@@ -1,0 +1,13 @@
+//! What `run` remembers of the tasks that succeeded, and what `--resume` makes of it.
+
+mod copies;
+mod error;
+mod record;
+mod stored;
+mod successes;
+
+pub use copies::Copies;
+pub use error::ResumeError;
+pub use record::Resume;
+pub use stored::Key;
+pub use successes::{Earlier, Successes};
