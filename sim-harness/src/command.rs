@@ -100,12 +100,17 @@ pub struct RunOptions {
     tuning: TuningFlags,
 }
 
-fn policies(text: &str) -> Result<Vec<Policy>, String> {
+#[derive(Debug, thiserror::Error)]
+#[error("`{0}` is not one of ic1, ic2, ic3, non-ic3, growing or all")]
+struct UnknownPolicy(String);
+
+fn policies(text: &str) -> Result<Vec<Policy>, UnknownPolicy> {
     if text.trim().eq_ignore_ascii_case("all") {
         return Ok(Policy::value_variants().to_vec());
     }
-    let unknown = |name: &str| format!("`{name}` is not one of ic1, ic2, ic3, non-ic3, growing or all");
-    text.split(',').map(|name| Policy::from_str(name.trim(), true).map_err(|_| unknown(name))).collect()
+    text.split(',')
+        .map(|name| Policy::from_str(name.trim(), true).map_err(|_| UnknownPolicy(name.into())))
+        .collect()
 }
 
 /// A reader that has gone away, such as `head`, is no error.

@@ -58,7 +58,9 @@ fn a_file_saved_on_windows_reads_the_same() {
     let text = std::fs::read_to_string("../topologies/gateway.toml").unwrap();
     let saved = format!("\u{feff}{}", text.replace('\n', "\r\n").replace("name =", "Name ="));
     let file = tempfile::NamedTempFile::new().unwrap();
-    for bytes in [saved.encode_utf16().flat_map(u16::to_le_bytes).collect(), saved.into_bytes()] {
+    let wide = |unit: fn(u16) -> [u8; 2]| saved.encode_utf16().flat_map(unit).collect();
+    let latin_1 = [b"# caf\xe9\r", text.as_bytes()].concat();
+    for bytes in [wide(u16::to_le_bytes), wide(u16::to_be_bytes), saved.clone().into_bytes(), latin_1] {
         std::fs::write(&file, bytes).unwrap();
         assert_eq!(Topology::load(file.path()).unwrap(), Topology::parse(&text, "t").unwrap());
     }

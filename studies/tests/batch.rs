@@ -35,13 +35,12 @@ struct Flags {
     args: BatchArgs,
 }
 
-fn study(log: &Path, flags: &str) -> Result<Study, String> {
+fn study(log: &Path, flags: &str) -> anyhow::Result<Study> {
     let words = ["batch", log.to_str().unwrap()].into_iter().chain(flags.split_whitespace());
-    let flags = Flags::try_parse_from(words).map_err(|error| error.to_string())?;
-    flags.args.study().map_err(|error| format!("{error:#}"))
+    Flags::try_parse_from(words)?.args.study()
 }
 
-fn study_of(content: impl AsRef<[u8]>, flags: &str) -> Result<Study, String> {
+fn study_of(content: impl AsRef<[u8]>, flags: &str) -> anyhow::Result<Study> {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("<my>.log");
     std::fs::write(&path, content).unwrap();
@@ -115,6 +114,9 @@ fn a_log_reads_the_same_however_it_was_saved() {
         forms.extend(["\t", ",", ";"].map(|other| text.replace(separator, other).into_bytes()));
         let titled = format!("\u{feff}March jobs\n\n{text}\n\n");
         forms.extend([text.replace('\n', "\r\n"), text.to_lowercase(), titled].map(String::into_bytes));
+        forms.push(format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_be_bytes).collect());
+        forms.push([b"Caf\xe9\n", text.as_bytes(), b"\0\0\0"].concat());
+        forms.extend([text.replace('\n', "\r"), text.replace('\n', "\n\u{feff}")].map(String::into_bytes));
         for (at, form) in forms.iter().enumerate() {
             let study = study_of(form, "--sites 4 --policy fcfs,easy").unwrap();
             assert_eq!((max_waits(&study), study.skipped), (vec![130.0, 90.0], 3), "form {at} of {text}");
@@ -140,7 +142,7 @@ fn bad_input_names_its_cause() {
         (SWF.as_bytes(), "--policy eazy", "easy"),
         (SWF.as_bytes(), "--share all --fit all", "the most is 1000"),
     ] {
-        let error = study_of(content, flags).unwrap_err();
+        let error = format!("{:#}", study_of(content, flags).unwrap_err());
         assert!(error.contains(cause), "{error}");
     }
 }

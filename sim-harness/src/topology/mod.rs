@@ -1,7 +1,10 @@
 //! A described tree of machines: what `bound`, `sim tree` and `emulate` work on.
 
+mod file;
 pub mod generate;
 mod read;
+mod section;
+mod values;
 
 use sapwood_protocol::bound::{Bound, BoundNode, bound};
 use std::time::Duration;

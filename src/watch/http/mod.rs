@@ -6,27 +6,17 @@ mod listener;
 mod page;
 mod prometheus;
 mod renderer;
+mod routes;
 
 use crate::output::note;
 use access::Access;
 use anyhow::{Context, Result};
-use axum::extract::{Path, Query, Request, State};
-use axum::http::{HeaderValue, header};
-use axum::middleware::{self, Next};
-use axum::response::{Html, IntoResponse, Response};
-use axum::{Router, routing::get};
 use listener::BoundedListener;
 use metrics_exporter_prometheus::PrometheusHandle;
-use renderer::{Renderer, Topic};
-use sapwood_protocol::JobId;
-use sapwood_report::page::pool::{SCRIPT, STYLE};
+use renderer::Renderer;
 use sapwood_root::Root;
 use sapwood_transport as net;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-
-/// Nothing runs or loads but our own script and style, whatever a name or a log may hold.
-const CONTENT_POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; \
-                      img-src data:; form-action 'self'; base-uri 'none'; frame-ancestors 'none'";
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Watching")]
@@ -40,14 +30,23 @@ pub struct HttpArgs {
     http_token: bool,
 }
 
-fn parse_address(text: &str) -> Result<SocketAddr, String> {
-    match text.trim().rsplit_once(':').unwrap_or(("", text.trim())) {
+#[derive(Debug, thiserror::Error)]
+enum AddressError {
+    #[error("give a port, or an address and a port, such as 8080 or 0.0.0.0:8080")]
+    NoPort,
+    #[error(transparent)]
+    Invalid(Box<dyn std::error::Error + Send + Sync>),
+}
+
+fn parse_address(text: &str) -> Result<SocketAddr, AddressError> {
+    let address = match text.trim().rsplit_once(':').unwrap_or(("", text.trim())) {
         (host, port) if port.parse::<u16>().is_err() || host.contains(':') && !host.ends_with(']') => {
-            Err("give a port, or an address and a port, such as 8080 or 0.0.0.0:8080".to_owned())
+            return Err(AddressError::NoPort);
         }
-        ("", port) => net::parse_listen(&format!("{}:{port}", Ipv4Addr::LOCALHOST)),
-        _ => net::parse_listen(text.trim()),
-    }
+        ("", port) => &format!("{}:{port}", Ipv4Addr::LOCALHOST),
+        _ => text.trim(),
+    };
+    net::parse_listen(address).map_err(|error| AddressError::Invalid(error.into()))
 }
 
 /// Bound but not yet serving, if a page was asked for.
@@ -75,7 +74,7 @@ impl Http {
         let bound = listener.local_addr()?;
         let address = net::advertised(bound).into_iter().next().unwrap_or_else(|| bound.to_string());
         let token = access.token().map(str::to_owned);
-        let routes = routes(Renderer::start(root.client(), counters, token)?, access);
+        let routes = routes::routes(Renderer::start(root.client(), counters, token)?, access);
         // A thread of its own: no number of viewers may hold up the scheduler's.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let listener = {
@@ -86,50 +85,6 @@ impl Http {
         std::thread::Builder::new().name("http".into()).spawn(serve)?;
         Ok(Some(format!("http://{address}/")))
     }
-}
-
-#[derive(serde::Deserialize)]
-struct After {
-    #[serde(default)]
-    after: u32,
-}
-
-fn typed(content_type: &'static str, body: impl IntoResponse) -> Response {
-    ([(header::CONTENT_TYPE, content_type)], body).into_response()
-}
-
-fn routes(renderer: Renderer, access: Access) -> Router {
-    let overview = async |State(renderer): State<Renderer>| renderer.ask(Topic::Overview).await.map(Html);
-    let job = async |State(renderer): State<Renderer>, Path(job): Path<JobId>, Query(After { after })| {
-        renderer.ask(Topic::Failures { job, after }).await.map(Html)
-    };
-    let metrics = async |State(renderer): State<Renderer>| {
-        renderer.ask(Topic::Metrics).await.map(|text| typed("text/plain; version=0.0.4; charset=utf-8", text))
-    };
-    Router::new()
-        .route("/", get(overview))
-        .route("/job/{job}", get(job))
-        .route("/metrics", get(metrics))
-        .layer(middleware::from_fn_with_state(access, access::check))
-        .route("/page.css", get(async || typed("text/css", STYLE)))
-        .route("/page.js", get(async || typed("text/javascript", SCRIPT)))
-        .layer(middleware::from_fn(add_headers))
-        .with_state(renderer)
-}
-
-async fn add_headers(request: Request, next: Next) -> Response {
-    let mut response = next.run(request).await;
-    for (name, value) in [
-        (header::CONTENT_SECURITY_POLICY, CONTENT_POLICY),
-        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
-        (header::REFERRER_POLICY, "no-referrer"),
-        (header::CACHE_CONTROL, "no-store"),
-        // The listener gives each connection a fixed time, which must not run out in a later request.
-        (header::CONNECTION, "close"),
-    ] {
-        response.headers_mut().insert(name, HeaderValue::from_static(value));
-    }
-    response
 }
 
 #[cfg(test)]

@@ -10,6 +10,7 @@ use crate::output::print_either;
 use crate::pool::PoolArgs;
 use crate::signals::{self, Stop};
 use anyhow::{Context, Result};
+use clap::builder::TypedValueParser;
 use ratatui::DefaultTerminal;
 use ratatui::crossterm::event::{self, Event, KeyEventKind};
 use ratatui::crossterm::{cursor, execute};
@@ -29,16 +30,19 @@ const LATE_AFTER: Duration = Duration::from_secs(3);
 #[command(after_help = "Example:\n  sapwood top --join client.ticket")]
 pub struct Args {
     /// The time between looks
-    #[arg(long, value_name = "T", default_value = "2s", value_parser = parse_interval)]
+    #[arg(long, value_name = "T", default_value = "2s", value_parser = parse_duration.try_map(check_interval))]
     interval: Duration,
     #[command(flatten)]
     pool: PoolArgs,
 }
 
-fn parse_interval(text: &str) -> Result<Duration, String> {
-    let interval = parse_duration(text)?;
+#[derive(Debug, thiserror::Error)]
+#[error("give from 200ms to 1h")]
+struct IntervalOutOfRange;
+
+fn check_interval(interval: Duration) -> Result<Duration, IntervalOutOfRange> {
     let range = Duration::from_millis(200)..=Duration::from_secs(3600);
-    range.contains(&interval).then_some(interval).ok_or("give from 200ms to 1h".to_owned())
+    range.contains(&interval).then_some(interval).ok_or(IntervalOutOfRange)
 }
 
 /// On a thread of its own, so that keys work while the root is slow or away.

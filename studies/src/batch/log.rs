@@ -1,15 +1,7 @@
 //! A job log, whatever its format.
 
-use super::{sacct, swf};
-use anyhow::{Context, Result, bail, ensure};
-use flate2::read::MultiGzDecoder;
-use sapwood_protocol::text::printable;
 use serde::Serialize;
-use std::fs::File;
-use std::io::Read;
-use std::path::Path;
 
-const BYTES_MAX: u64 = 1 << 30;
 /// Times past this are no times: Unix time reaches it in the year 5138.
 pub(super) const SECONDS_MAX: f64 = 1e11;
 
@@ -23,6 +15,39 @@ pub struct Record {
     pub requested_time: Option<f64>,
     pub completed: bool,
     pub queue: Option<u32>,
+}
+
+/// Why a record of a log is no job to replay.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum RecordError {
+    #[error("fewer than {0} fields")]
+    FewerFields(usize),
+    #[error("more than {0} fields")]
+    MoreFields(usize),
+    #[error("not as many fields as the header")]
+    UnlikeHeader,
+    #[error("field {0} ({1}) is out of range")]
+    OutOfRange(usize, &'static str),
+    #[error("field {0} ({1}) is not a number")]
+    NotANumber(usize, &'static str),
+    #[error("field {0} ({1}) is not a count")]
+    NotACount(usize, &'static str),
+    #[error("the processors are not a count")]
+    ProcessorsNotACount,
+    #[error("{0} is not a time like 2024-03-01T09:30:00")]
+    NotATime(&'static str),
+    #[error("{0} is not a length like 1-02:30:00")]
+    NotALength(&'static str),
+    #[error("no {0}")]
+    Missing(&'static str),
+    #[error("a step of a job")]
+    Step,
+    #[error("never started")]
+    NeverStarted,
+    #[error("still running")]
+    StillRunning,
+    #[error("ends before it starts")]
+    EndsBeforeStart,
 }
 
 /// The records left out for one reason.
@@ -67,74 +92,10 @@ pub struct Log {
 }
 
 impl Log {
-    /// Reads Standard Workload Format or `sacct --parsable2` output, plain or gzipped. `-` is stdin.
-    pub fn read(path: &Path) -> Result<Log> {
-        let read = || {
-            let bytes = match path.to_str() {
-                Some("-") => read_bounded(std::io::stdin())?,
-                _ => {
-                    let file = File::open(path)?;
-                    ensure!(file.metadata()?.len() <= BYTES_MAX, "larger than 1 GiB");
-                    read_bounded(file)?
-                }
-            };
-            Log::parse(&decode(unpack(bytes)?)?)
-        };
-        read().with_context(|| printable(&path.to_string_lossy()).into_owned())
-    }
-
-    pub fn parse(text: &str) -> Result<Log> {
-        let log = match sacct::Header::find(text) {
-            Some(header) => header.parse(text)?,
-            None => swf::parse(text),
-        };
-        if log.records.is_empty() {
-            ensure!(
-                log.skipped.count() > 0,
-                "no jobs found: expected Standard Workload Format (18 numbers a line), or the output of `{}` \
-                 with its header",
-                sacct::COMMAND
-            );
-            bail!("no usable record{}", log.skipped.lines());
-        }
-        Ok(log)
-    }
-
-    pub(super) fn add(&mut self, record: Result<Record, String>, line: usize) {
+    pub(super) fn add(&mut self, record: Result<Record, RecordError>, line: usize) {
         match record {
             Ok(record) => self.records.push(record),
-            Err(reason) => self.skipped.add(&reason, line),
+            Err(reason) => self.skipped.add(&reason.to_string(), line),
         }
     }
-}
-
-fn read_bounded(source: impl Read) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    source.take(BYTES_MAX + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= BYTES_MAX, "larger than 1 GiB");
-    Ok(bytes)
-}
-
-fn unpack(bytes: Vec<u8>) -> Result<Vec<u8>> {
-    match bytes[..] {
-        [0x1f, 0x8b, ..] => read_bounded(MultiGzDecoder::new(&bytes[..])).context("cannot unpack it as gzip"),
-        [b'P', b'K', 3, 4, ..] | [b'B', b'Z', b'h', ..] | [0xfd, b'7', b'z', ..] | [0x28, 0xb5, 0x2f, ..] => {
-            bail!("packed with something other than gzip; unpack it first")
-        }
-        _ => Ok(bytes),
-    }
-}
-
-fn decode(mut bytes: Vec<u8>) -> Result<String> {
-    let is_utf16 = bytes.iter().take(4).any(|&byte| matches!(byte, 0 | 0xfe | 0xff));
-    if !is_utf16 {
-        // Only ASCII matters in a log, so a name in some other encoding does no harm. Nor does padding.
-        if str::from_utf8(&bytes).is_err() {
-            bytes = String::from_utf8_lossy(&bytes).into_owned().into_bytes();
-        }
-        bytes.truncate(bytes.iter().rposition(|&byte| byte != 0).map_or(0, |last| last + 1));
-    }
-    let text = sapwood_plan::decode_text(bytes, "the log")?;
-    // Logs that were joined end to end have a byte order mark each.
-    Ok(if text.contains('\u{feff}') { text.replace('\u{feff}', "") } else { text })
 }

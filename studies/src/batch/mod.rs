@@ -1,16 +1,44 @@
 //! `sim batch`: replays a cluster's log under the batch policies of the live root.
 
-mod command;
+mod compare;
 mod log;
+mod options;
 mod page;
+mod read;
 mod replay;
 mod report;
 mod sacct;
+mod sacct_time;
+mod schedule;
 mod swf;
+mod swf_export;
 mod workload;
 
-pub use command::{BatchArgs, BatchCommand};
-pub use log::{Log, Record, Skip, Skipped};
-pub use replay::{Metrics, Outcome, SimJob, replay};
-pub use report::{Run, Study};
-pub use swf::{SwfHeader, SwfRecord, SwfStatus, write_swf};
+pub use swf_export::{SwfHeader, SwfRecord, SwfStatus, write_swf};
+#[doc(hidden)]
+pub use {log::Log, options::BatchArgs, report::Study};
+
+use crate::output::print;
+use anyhow::Result;
+use clap::Subcommand;
+
+const EXAMPLES: &str = "Examples:
+  sapwood sim batch SDSC-SP2.swf.gz --sites 128 --policy fcfs,easy,conservative
+  sapwood sim batch SDSC-SP2.swf.gz --sites 8,128,50 --policy easy --share all --html report.html
+  sacct -a -X --parsable2 -S 2024-01-01 -o JobID,Submit,Start,End,AllocCPUS,Timelimit,State,Partition |
+    sapwood sim batch - --sites 512,256 --estimates user";
+
+#[derive(Clone, Debug, Subcommand)]
+pub enum BatchCommand {
+    /// Replay a cluster's log under the policies for wide jobs
+    #[command(after_help = EXAMPLES)]
+    Batch(Box<BatchArgs>),
+}
+
+impl BatchCommand {
+    pub fn run(self, json: bool) -> Result<()> {
+        let BatchCommand::Batch(args) = self;
+        let study = args.study()?;
+        print(&if json { serde_json::to_string_pretty(&study)? + "\n" } else { study.text() })
+    }
+}

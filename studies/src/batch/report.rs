@@ -1,16 +1,13 @@
-//! The results of a study, as JSON, a table and a schedule.
+//! The results of a study, as JSON and as a table.
 
-use super::log::{Record, Skipped};
+use super::log::Skipped;
 use super::replay::{Metrics, Outcome, SimJob, sorted_waits};
-use anyhow::Result;
-use clap::ValueEnum;
-use sapwood_protocol::text::{printable, spreadsheet_cell};
+use crate::arguments::name_of;
+use sapwood_protocol::text::printable;
 use sapwood_protocol::units::show_number;
 use sapwood_report::{page, table};
 use sapwood_schedulers::batch::{Choices, Site};
 use serde::Serialize;
-use std::fs::File;
-use std::path::Path;
 
 pub(super) const CHOICES: [&str; 5] = ["policy", "share", "fit", "split", "mold"];
 const FIGURES: [&str; 7] =
@@ -44,10 +41,6 @@ pub struct Run {
     /// How many jobs waited no longer than each of [`WAIT_BANDS`].
     #[serde(skip)]
     pub(super) started_within: [usize; WAIT_BANDS.len()],
-}
-
-pub(super) fn name_of(value: &impl ValueEnum) -> String {
-    value.to_possible_value().map(|value| value.get_name().to_owned()).unwrap_or_default()
 }
 
 impl Run {
@@ -130,30 +123,5 @@ impl Study {
             count => format!("Records skipped: {count}{}\n", self.skipped_reasons.lines()),
         };
         format!("{}\n{skipped}\n{}", printable(&self.setting()), table(&header, &rows))
-    }
-}
-
-pub(super) struct ScheduleCsv(csv::Writer<File>);
-
-impl ScheduleCsv {
-    pub fn create(path: &Path) -> Result<ScheduleCsv> {
-        let mut out = csv::Writer::from_path(path)?;
-        let columns = ["job", "submit_s", "start_s", "end_s", "wait_s", "asked", "width", "sites"];
-        out.write_record(CHOICES.iter().chain(&columns))?;
-        Ok(ScheduleCsv(out))
-    }
-
-    pub fn add(&mut self, run: &Run, records: &[Record], outcomes: &[Outcome]) -> Result<()> {
-        for (record, Outcome { start, end }) in records.iter().zip(outcomes) {
-            let times =
-                [record.submit, start.at, *end, start.at - record.submit].map(|time| time.to_string());
-            let widths = [record.processors, start.width].map(|width| width.to_string());
-            let pieces: Vec<String> =
-                start.pieces.iter().map(|piece| format!("site{}={}", piece.site + 1, piece.units)).collect();
-            let (id, pieces) = (spreadsheet_cell(&record.id), pieces.join(" "));
-            let figures = times.iter().chain(&widths).map(String::as_str);
-            self.0.write_record(run.choices().into_iter().chain([&*id]).chain(figures).chain([&*pieces]))?;
-        }
-        Ok(self.0.flush()?)
     }
 }

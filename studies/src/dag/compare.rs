@@ -1,18 +1,17 @@
 //! `sim dag`: runs each policy on a workflow, or on many generated jobs.
 
-use super::options::DagOptions;
+use super::gantt::{GanttRow, gantt_html};
+use super::options::{DagOptions, Shape};
 use super::report::{Averages, Mean, Report, Row, Run, Single};
 use super::workload::Workload;
-use super::{GanttRow, gantt_html, generate, wfformat, workflow_file};
+use super::{generate, wfformat, workflow_file};
+use crate::files::{SizeLimit, read_file, shown, write};
 use anyhow::{Context, Result, bail, ensure};
 use rayon::prelude::*;
-use sapwood_protocol::text::printable;
 use sapwood_protocol::{Slots, WHOLE};
 use sapwood_schedulers::dag::{self, Policy, Schedule, TaskIndex, Variant, free_transfer};
-use std::io::Read;
 use std::path::Path;
 
-const FILE_BYTES_MAX: u64 = 1 << 30;
 /// Preemption decides every slot anew at each event; this bounds those decisions.
 const PREEMPTIONS_MAX: f64 = 2e7;
 
@@ -32,16 +31,8 @@ pub fn run(options: &DagOptions) -> Result<Report> {
     single(&workload, options).map(Report::Single)
 }
 
-fn shown(path: &Path) -> String {
-    printable(&path.to_string_lossy()).into_owned()
-}
-
-fn write(path: &Path, text: &str) -> Result<()> {
-    std::fs::write(path, text).with_context(|| format!("cannot write {}", shown(path)))
-}
-
 fn load(path: &Path, slots: &Slots, options: &DagOptions) -> Result<Workload> {
-    let bytes = read_bytes(path).with_context(|| format!("cannot read {}", shown(path)))?;
+    let bytes = read_file(path, SizeLimit::GIB_1).with_context(|| format!("cannot read {}", shown(path)))?;
     let text = sapwood_plan::decode_text(bytes, &shown(path))?;
     if text.trim_start().starts_with('{')
         || path.extension().is_some_and(|end| end.eq_ignore_ascii_case("json"))
@@ -55,14 +46,6 @@ fn load(path: &Path, slots: &Slots, options: &DagOptions) -> Result<Workload> {
         "--bandwidth needs the sizes of files, which only WfFormat gives; try --latency"
     );
     workflow_file::read(path, &shown(path), slots)
-}
-
-fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let (file, mut bytes) = (std::fs::File::open(path)?, Vec::new());
-    let fits = file.metadata()?.len() <= FILE_BYTES_MAX
-        && file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)? as u64 <= FILE_BYTES_MAX;
-    ensure!(fits, "it is larger than 1 GiB");
-    Ok(bytes)
 }
 
 fn transfer(workload: &Workload, options: &DagOptions) -> Option<impl Fn(TaskIndex, TaskIndex) -> f64> {
@@ -185,7 +168,7 @@ fn chart_rows(workload: &Workload, schedule: &Schedule) -> Vec<GanttRow> {
     schedule.pieces.iter().enumerate().map(row).collect()
 }
 
-fn averages(shape: generate::Shape, options: &DagOptions) -> Result<Averages> {
+fn averages(shape: Shape, options: &DagOptions) -> Result<Averages> {
     let jobs = options.jobs.unwrap_or(1);
     let measure = |number: u32| {
         let seed = options.seed.wrapping_add(u64::from(number) << 32);

@@ -1,9 +1,8 @@
 //! The jobs of He, Liu and Sun. Their paper gives the shapes; the numbers here are ours.
 
-use super::options::DagOptions;
+use super::options::{DagOptions, Shape, System};
 use super::workload::{Draft, Workload, one_slot};
 use anyhow::{Result, ensure};
-use clap::ValueEnum;
 use rand::distr::weighted::WeightedIndex;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -12,33 +11,6 @@ use sapwood_schedulers::dag::TaskIndex;
 
 const TASKS_PER_SLOT: u64 = 60;
 const DEFAULT_TASKS_MAX: u64 = 100_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum Shape {
-    /// Independent chains, each passing through the kinds in order
-    #[value(alias = "ep")]
-    LayeredEp,
-    /// A tree with one kind for each level
-    #[value(alias = "tree")]
-    LayeredTree,
-    /// Rounds of map and reduce, with one kind for each round
-    #[value(alias = "ir")]
-    LayeredIr,
-    /// Chains with kinds at random
-    RandomEp,
-    /// A tree with kinds at random
-    RandomTree,
-    /// Map and reduce with kinds at random
-    RandomIr,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
-pub enum System {
-    /// 1 to 5
-    Small,
-    /// 10 to 20
-    Medium,
-}
 
 struct Builder {
     draft: Draft,

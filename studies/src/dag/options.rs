@@ -1,8 +1,8 @@
 //! The flags of `sim dag`.
 
-use super::Choices;
-use super::generate::{Shape, System};
-use clap::{Args, value_parser};
+use crate::arguments::{ArgumentError, NameList};
+use clap::builder::TypedValueParser;
+use clap::{Args, ValueEnum, value_parser};
 use sapwood_protocol::Slots;
 use sapwood_protocol::units::{parse_bandwidth, parse_duration};
 use sapwood_schedulers::dag::{Estimates, Lookahead, Policy};
@@ -26,7 +26,7 @@ pub struct DagOptions {
     pub(super) slots: Option<Slots>,
     /// A comma list of kgreedy, lspan, maxdp, dtype, shiftbt, mqb and auto, or all
     #[arg(long, default_value = "all", value_name = "POLICY")]
-    pub(super) policy: Choices<Policy>,
+    pub(super) policy: NameList<Policy>,
     /// List when each task runs
     #[arg(long, conflicts_with = "jobs")]
     pub(super) schedule: bool,
@@ -37,7 +37,7 @@ pub struct DagOptions {
     #[arg(long, value_name = "NAME=KIND", value_delimiter = ',', value_parser = parse_kind, conflicts_with = "generate")]
     pub(super) kind: Vec<(String, String)>,
     /// How fast a WfFormat task's files move to another slot
-    #[arg(long, value_parser = parse_link, conflicts_with_all = ["generate", "preempt"])]
+    #[arg(long, value_parser = link_speed(), conflicts_with_all = ["generate", "preempt"])]
     pub(super) bandwidth: Option<f64>,
     /// The fixed cost of passing a result to another slot
     #[arg(long, value_name = "T", value_parser = parse_duration, conflicts_with = "preempt")]
@@ -65,7 +65,7 @@ pub struct DagOptions {
     #[arg(long, conflicts_with = "slots", help_heading = GENERATED)]
     pub(super) skew: bool,
     /// Tasks last 1 to 10 of these
-    #[arg(long, value_name = "T", default_value = "1s", value_parser = parse_step, conflicts_with = "file", help_heading = GENERATED)]
+    #[arg(long, value_name = "T", default_value = "1s", value_parser = time_step(), conflicts_with = "file", help_heading = GENERATED)]
     pub(super) unit: Duration,
     /// Write the job as a workflow file of sleeps, to run it for real
     #[arg(long, value_name = "FILE", conflicts_with_all = ["file", "jobs"], help_heading = GENERATED)]
@@ -75,7 +75,7 @@ pub struct DagOptions {
     #[arg(long, help_heading = VARIANTS)]
     pub(super) preempt: bool,
     /// [default: a generated job's unit, or a fifth of the mean task]
-    #[arg(long, value_name = "T", value_parser = parse_step, requires = "preempt", help_heading = VARIANTS)]
+    #[arg(long, value_name = "T", value_parser = time_step(), requires = "preempt", help_heading = VARIANTS)]
     pub(super) quantum: Option<Duration>,
     /// How far MQB sees
     #[arg(long, default_value = "all", help_heading = VARIANTS)]
@@ -85,24 +85,49 @@ pub struct DagOptions {
     pub(super) estimates: Estimates,
 }
 
-fn parse_kind(text: &str) -> Result<(String, String), String> {
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum Shape {
+    /// Independent chains, each passing through the kinds in order
+    #[value(alias = "ep")]
+    LayeredEp,
+    /// A tree with one kind for each level
+    #[value(alias = "tree")]
+    LayeredTree,
+    /// Rounds of map and reduce, with one kind for each round
+    #[value(alias = "ir")]
+    LayeredIr,
+    /// Chains with kinds at random
+    RandomEp,
+    /// A tree with kinds at random
+    RandomTree,
+    /// Map and reduce with kinds at random
+    RandomIr,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub enum System {
+    /// 1 to 5
+    Small,
+    /// 10 to 20
+    Medium,
+}
+
+fn parse_kind(text: &str) -> Result<(String, String), ArgumentError> {
     match text.rsplit_once('=').map(|(name, kind)| (name.trim(), kind.trim())) {
         Some((name, kind)) if !name.is_empty() && !kind.is_empty() => {
             Ok((name.to_owned(), kind.to_lowercase()))
         }
-        _ => Err("write it like mProject=gpu".to_owned()),
+        _ => Err(ArgumentError::NotNameAndKind),
     }
 }
 
-fn parse_link(text: &str) -> Result<f64, String> {
-    Some(parse_bandwidth(text)?)
-        .filter(|&rate| rate >= 1.0)
-        .ok_or_else(|| "it must be at least 1 bit/s".to_owned())
+fn link_speed() -> impl TypedValueParser<Value = f64> {
+    parse_bandwidth.try_map(|bits| if bits >= 1.0 { Ok(bits) } else { Err(ArgumentError::LinkTooSlow) })
 }
 
-fn parse_step(text: &str) -> Result<Duration, String> {
-    let allowed = Duration::from_micros(1)..=Duration::from_secs(86_400);
-    Some(parse_duration(text)?)
-        .filter(|step| allowed.contains(step))
-        .ok_or_else(|| "it must be from 1 us to 1 d".to_owned())
+fn time_step() -> impl TypedValueParser<Value = Duration> {
+    parse_duration.try_map(|step| {
+        let allowed = Duration::from_micros(1)..=Duration::from_secs(86_400);
+        allowed.contains(&step).then_some(step).ok_or(ArgumentError::StepOutOfRange)
+    })
 }

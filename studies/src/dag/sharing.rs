@@ -1,7 +1,7 @@
 //! `sim workflows`: workflows arrive one after another at a few clusters.
 
-use super::Choices;
 use super::arrivals::{Costs, Workflow};
+use crate::arguments::NameList;
 use anyhow::Result;
 use clap::{Args, value_parser};
 use rand::rngs::StdRng;
@@ -24,7 +24,7 @@ use std::time::Duration;
 pub struct WorkflowsOptions {
     /// A comma list of owm, rank-hybd and fairness, or all
     #[arg(long, default_value = "all", value_name = "POLICY")]
-    policy: Choices<Sharing>,
+    policy: NameList<Sharing>,
     /// How many times to repeat the experiment
     #[arg(long, value_name = "N", default_value_t = 20, value_parser = value_parser!(u32).range(1..=1000))]
     runs: u32,

@@ -12,8 +12,9 @@ use sapwood_schedulers::mapping::{
 };
 use serde::Serialize;
 
+use super::read::{Named, read_matrix};
 use super::tree::load_tree;
-use super::{Choices, Named, read_matrix, within};
+use crate::arguments::{NameList, within};
 
 #[derive(Debug, clap::Args)]
 pub struct MapArgs {
@@ -25,7 +26,7 @@ pub struct MapArgs {
     machines: Option<u32>,
     /// Comma list of min-min, max-min, sufferage, mct, kpb, tree and auto, or all
     #[arg(long, default_value = "all")]
-    policy: Choices<Policy>,
+    policy: NameList<Policy>,
     /// How long each machine is still busy, as a comma list in the matrix's unit
     #[arg(long, value_name = "TIMES", value_delimiter = ',')]
     ready: Vec<f64>,
@@ -56,7 +57,7 @@ pub struct MapArgs {
 }
 
 #[derive(Serialize)]
-pub struct MapReport {
+pub(super) struct MapReport {
     tasks: usize,
     machines: usize,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -92,7 +93,7 @@ impl MapArgs {
         Ok(Named { matrix, tasks: Vec::new(), machines: Vec::new() })
     }
 
-    pub fn report(self) -> Result<MapReport> {
+    pub(super) fn report(self) -> Result<MapReport> {
         let tree = load_tree(self.tree.as_deref())?;
         let Named { mut matrix, tasks, machines } = self.load()?;
         if !self.ready.is_empty() {

@@ -1,14 +1,13 @@
 //! Reads a matrix: a table with or without names, or Braun's one time a line.
 
-use std::io::Read;
 use std::path::Path;
 
+use crate::files::{SizeLimit, read_file_or_stdin, shown};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use sapwood_protocol::text::printable;
 use sapwood_protocol::units::parse_duration;
 use sapwood_schedulers::mapping::{CELLS_MAX, Matrix, MatrixError};
 
-const FILE_BYTES_MAX: u64 = 128 << 20;
 /// A first column under one of these titles holds names, even if they are numbers.
 const NAME_TITLES: [&str; 10] =
     ["task", "tasks", "name", "id", "job", "step", "taskid", "taskname", "index", "#"];
@@ -28,24 +27,13 @@ struct Row {
 
 /// `-` is stdin. Errors name the file.
 pub(super) fn read_text(path: &Path) -> Result<String> {
-    let name = path.display().to_string();
-    Ok(sapwood_plan::decode_text(read_bytes(path).context(name.clone())?, &name)?)
-}
-
-fn read_bytes(path: &Path) -> Result<Vec<u8>> {
-    let source: Box<dyn Read> = if path == Path::new("-") {
-        Box::new(std::io::stdin())
-    } else {
-        Box::new(std::fs::File::open(path)?)
-    };
-    let mut bytes = Vec::new();
-    source.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes)?;
-    ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "the file is larger than 128 MiB");
-    Ok(bytes)
+    let name = shown(path);
+    let bytes = read_file_or_stdin(path, SizeLimit::MIB_128).context(name.clone())?;
+    Ok(sapwood_plan::decode_text(bytes, &name)?)
 }
 
 pub fn read_matrix(path: &Path, machines: Option<usize>) -> Result<Named> {
-    parse_matrix(&read_text(path)?, machines).with_context(|| path.display().to_string())
+    parse_matrix(&read_text(path)?, machines).with_context(|| shown(path))
 }
 
 pub fn parse_matrix(text: &str, machines: Option<usize>) -> Result<Named> {

@@ -8,7 +8,8 @@ use sapwood_schedulers::mapping::{Distribution, Growth, Heuristic, Tree};
 use serde::Serialize;
 
 use super::read::read_text;
-use super::{Choices, Score, Study, Ties, within};
+use super::train::{Score, Study, Ties};
+use crate::arguments::{NameList, within};
 
 const MATRICES: std::ops::RangeInclusive<i64> = 1..=2_000_000;
 
@@ -32,10 +33,10 @@ pub struct TreeArgs {
     min_gain: f64,
     /// Heuristics to choose from, in training and in testing
     #[arg(long, value_name = "HEURISTICS", default_value = "max-min,sufferage")]
-    between: Choices<Heuristic>,
+    between: NameList<Heuristic>,
     /// Comma list of uniform, gamma, exponential, chi-square, cauchy, normal and modified-gamma
     #[arg(long, value_name = "NAMES", default_value = "all")]
-    distributions: Choices<Distribution>,
+    distributions: NameList<Distribution>,
     /// How to count equal makespans
     #[arg(long, value_name = "RULE", default_value = "free")]
     ties: Ties,

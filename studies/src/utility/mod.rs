@@ -13,9 +13,15 @@ use sapwood_report::table;
 use sapwood_schedulers::utility::{Capacity, Policy};
 use serde::Serialize;
 
-use crate::mapping::{Choices, print, within};
-pub use compare::{Experiment, Learned, Run};
-pub use workload::{Stream, Workload};
+use crate::arguments::{NameList, within};
+use crate::output::{print, show};
+use compare::{Learned, Run};
+
+#[doc(hidden)]
+pub use {
+    compare::Experiment,
+    workload::{Stream, Workload},
+};
 
 /// Over all loads, sizes and seeds, for each policy.
 const SIMULATED_JOBS_MAX: u64 = 100_000_000;
@@ -32,7 +38,7 @@ pub enum UtilityCommand {
 pub struct UtilityArgs {
     /// Comma list of fcfs, ndp-ruu, bdp-ruu and learned, or all
     #[arg(long, default_value = "all")]
-    policy: Choices<Policy>,
+    policy: NameList<Policy>,
     /// The arrival rate, as work offered over what the slots can do; a comma list makes a grid
     #[arg(long, default_value = "3", value_delimiter = ',', value_parser = within(0.01, 20.0))]
     load: Vec<f64>,
@@ -77,7 +83,7 @@ struct Report {
 impl UtilityCommand {
     pub fn run(self, json: bool) -> Result<()> {
         let UtilityCommand::Utility(args) = self;
-        print(&args.report()?, json)
+        print(&show(&args.report()?, json)?)
     }
 }
 
