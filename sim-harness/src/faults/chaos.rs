@@ -1,9 +1,8 @@
 //! What goes wrong, and when.
 
-use super::world::{CHAOS, Happening, Local, ROOT, SILENCE, Verdict, World};
+use super::world::{CHAOS, Happening, ROOT, SILENCE, Verdict, World};
 use rand::Rng;
 use sapwood_protocol::Time;
-use sapwood_protocol::node::Event;
 use std::time::Duration;
 
 impl World {
@@ -65,15 +64,7 @@ impl World {
                     self.sever_where(|connection| connection.child == at || connection.parent == at);
                 }
             }
-            6 => {
-                self.hosts[at].full_until = self.now + lasts;
-                self.tell(
-                    at,
-                    Duration::ZERO,
-                    Local::Machine(Event::Trouble(Some("the disk is full".into()))),
-                );
-                self.tell(at, lasts, Local::Machine(Event::Trouble(None)));
-            }
+            6 => self.hosts[at].full_until = self.now + lasts,
             // The root's copy of an input is the only one.
             _ if at == ROOT => {}
             _ => self.hosts[at].rot_a_blob(&mut self.rng),

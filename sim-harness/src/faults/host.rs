@@ -1,35 +1,34 @@
 //! One machine: its disk, and the node process that comes and goes on it.
 
+pub use super::store::Stored;
+
+use super::effects::{Request, Requests, ToChildren, ToParent};
 use super::network::Packet;
-use super::workload::{self, FULL_SLOTS};
+use super::store::BlobStore;
+use super::tasks::Running;
+use super::violation::violate;
+use super::workload::FULL_SLOTS;
 use super::world::{Local, ROOT, Verdict, World};
 use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::{IndexedRandom, IteratorRandom};
-use sapwood_protocol::node::{Action, Config, Event, Machine};
-use sapwood_protocol::{
-    AttemptId, Blob, Content, Declared, End, FileEntry, Kind, LinkId, Member, NodeId, Outcome, Task, Time,
-    Worker,
-};
+use sapwood_node::driver::{Ancestors, ChildTable, Driver, Pending, Upstream};
+use sapwood_protocol::node::{Config, Event, Machine};
+use sapwood_protocol::{AttemptId, Blob, LinkId, Member, NodeId, Time, Up, Worker};
 use std::collections::BTreeMap;
-use std::sync::Arc;
 use std::time::Duration;
 
 /// Exchanges within one instant, beyond which the machines are taken to spin.
 const ROUNDS_MAX: usize = 10_000;
 
-#[derive(Clone, Copy, Default)]
-pub struct Stored {
-    pub held: u64,
-    pub is_damaged: bool,
-}
-
 pub struct Host {
     pub worker: Worker,
     pub parent: Option<usize>,
     pub delay: Duration,
-    config: Config,
+    pub config: Config,
     pub blobs: BTreeMap<Blob, Stored>,
+    /// By the last round of its driver.
+    evicted: Vec<Blob>,
     pub process: Option<Process>,
     pub frozen_until: Time,
     pub cut_until: Time,
@@ -38,25 +37,31 @@ pub struct Host {
 
 pub struct Process {
     pub machine: Machine,
+    pending: Pending,
+    pub ancestors: Ancestors,
     /// Connections, by their place in the world's list.
     pub uplink: Option<usize>,
-    pub children: BTreeMap<LinkId, usize>,
-    running: BTreeMap<AttemptId, Running>,
+    pub children: ChildTable<usize>,
+    pub running: BTreeMap<AttemptId, Running>,
+    /// The outputs of the results that the parent has been told of, and has not let go.
+    pub promised: BTreeMap<AttemptId, Vec<Blob>>,
+    /// On the root: what its machine has evicted, for a commit to delete if no job refers to it.
+    pub spare: Vec<Blob>,
     wakes: Option<Time>,
-}
-
-struct Running {
-    task: Arc<Task>,
-    kind: Arc<Kind>,
-    since: Time,
-    is_stopped: bool,
-    /// A frozen node cannot stop its tasks in time; the manual says so.
-    was_frozen: bool,
 }
 
 impl Process {
     pub fn link_of(&self, connection: usize) -> Option<LinkId> {
-        self.children.iter().find(|&(_, &known)| known == connection).map(|(&link, _)| link)
+        self.children.find(|_, &known| known == connection)
+    }
+
+    fn next_deadline(&self) -> Option<Time> {
+        self.machine.next_deadline().into_iter().chain(self.pending.next_deadline()).min()
+    }
+
+    fn needs(&self, blob: Blob) -> bool {
+        self.promised.values().any(|outputs| outputs.contains(&blob))
+            || self.running.values().any(|running| running.task.spec.blobs().any(|input| input == blob))
     }
 }
 
@@ -65,7 +70,12 @@ impl Host {
         let choices = if at == ROOT { &["0", "0", "1"][..] } else { &["0", "1", "2", "cpu=2,gpu=1"] };
         let slots = if at == 1 { FULL_SLOTS } else { choices.choose(rng).unwrap_or(&"0") };
         let site = rng.random_bool(0.3).then(|| format!("site{}", at % 2));
-        let member = Member { name: format!("host{at}"), slots: slots.parse()?, site, ..Member::default() };
+        let member = Member {
+            name: format!("host{at}"),
+            slots: slots.parse().map_err(|error| format!("{error}"))?,
+            site,
+            ..Member::default()
+        };
         let mut config = Config::new(member);
         if rng.random_bool(0.3) {
             (config.storage, config.cached_files, config.results_limit) = (200_000, 2, 100_000);
@@ -76,6 +86,7 @@ impl Host {
             delay: Duration::from_millis(*[1, 5, 60].choose(rng).unwrap_or(&1)),
             config,
             blobs: BTreeMap::new(),
+            evicted: Vec::new(),
             process: None,
             frozen_until: Time::ZERO,
             cut_until: Time::ZERO,
@@ -95,7 +106,7 @@ impl Host {
         self.blobs.values_mut().choose(rng).into_iter().for_each(|stored| stored.is_damaged = true);
     }
 
-    fn is_sound(&self, blob: Blob) -> bool {
+    pub fn is_sound(&self, blob: Blob) -> bool {
         self.blobs.get(&blob).is_some_and(|stored| stored.held == blob.size && !stored.is_damaged)
     }
 }
@@ -125,8 +136,12 @@ impl World {
         host.process = Some(Process {
             machine,
             uplink: None,
-            children: BTreeMap::new(),
+            pending: Pending::default(),
+            ancestors: Ancestors::new(&[ROOT.to_string()], host.parent.map(|at| at.to_string()), false),
+            children: ChildTable::default(),
             running: BTreeMap::new(),
+            promised: BTreeMap::new(),
+            spare: Vec::new(),
             wakes: None,
         });
         if at == ROOT {
@@ -149,48 +164,122 @@ impl World {
         }
     }
 
+    /// Gives the host's driver a turn, and sends what it has for the children. `None` if the host is down.
+    pub fn drive<T>(
+        &mut self,
+        at: usize,
+        turn: impl FnOnce(&mut Driver<'_, BlobStore<'_>, ToChildren>) -> T,
+    ) -> Verdict<Option<T>> {
+        let (now, Host { process, blobs, full_until, .. }) = (self.now, &mut self.hosts[at]);
+        let Some(Process { machine, pending, .. }) = process else { return Ok(None) };
+        let blobs = &mut BlobStore { blobs, is_full: *full_until > now, removed: Vec::new() };
+        let mut outgoing = ToChildren::default();
+        let result = turn(&mut Driver { now, machine, pending, blobs, links: &mut outgoing });
+        outgoing.0.into_iter().try_for_each(|(link, it)| self.send_to_child(at, link, it))?;
+        Ok(Some(result))
+    }
+
     pub fn handle(&mut self, at: usize, local: Local) -> Verdict {
         match local {
             Local::Wake => {}
             Local::Packet(id, packet) => self.receive(at, id, packet)?,
             Local::Silence(id) => self.close(at, id),
-            Local::Dial => self.dial(at),
-            Local::TaskEnds(id) => self.end_task(at, id),
-            Local::Machine(Event::Trouble(None)) if self.hosts[at].full_until > self.now => {}
-            Local::Machine(Event::BlobLost(blob)) if self.hosts[at].is_sound(blob) => {}
-            Local::Machine(Event::BlobLost(blob)) => {
-                self.hosts[at].blobs.remove(&blob);
-                self.step(at, Event::BlobLost(blob));
-            }
+            Local::Call(place) => self.call(at, place),
+            Local::TaskEnds(id) => self.end_task(at, id)?,
+            Local::Unstarted(finished) => _ = self.drive(at, |driver| driver.task_ended(finished))?,
             Local::Machine(event) => self.step(at, event),
+            Local::Verify(blob) => self.verify(at, blob)?,
             Local::Commit => self.commit()?,
+        }
+        Ok(())
+    }
+
+    /// As the live store does, it deletes a whole blob that is damaged.
+    pub fn verify(&mut self, at: usize, blob: Blob) -> Verdict {
+        let host = &mut self.hosts[at];
+        if !host.is_sound(blob) {
+            host.blobs.retain(|&other, stored| other != blob || stored.held < blob.size);
+            self.drive(at, |driver| driver.lose_blob(blob, "it is damaged or missing".to_owned()))?;
         }
         Ok(())
     }
 
     pub fn settle(&mut self, at: usize) -> Verdict {
         for _ in 0..ROUNDS_MAX {
-            let Some(process) = &mut self.hosts[at].process else { return Ok(()) };
-            process.machine.settle(self.now);
-            let actions: Vec<Action> = std::iter::from_fn(|| process.machine.next_action()).collect();
-            let mut is_busy = actions.iter().any(|action| matches!(action, Action::Refuse { .. }));
-            actions.into_iter().try_for_each(|action| self.act(at, action))?;
-            is_busy |= self.pump(at);
+            let is_busy = self.settle_below_parent(at)?;
             if !is_busy && (at != ROOT || !self.settle_root()?) {
                 return self.rest(at);
             }
         }
-        Err(format!("host {at} spins"))
+        violate!("host {at} spins")
+    }
+
+    fn settle_below_parent(&mut self, at: usize) -> Verdict<bool> {
+        let mut parent = ToParent { spare: (at == ROOT).then(Vec::new), ..ToParent::default() };
+        let is_busy = self.settle_node(at, &mut parent)?;
+        if let Some(reason) = parent.rejection {
+            violate!("host {at} leaves its parent: {reason}");
+        }
+        self.hosts[at]
+            .process
+            .iter_mut()
+            .for_each(|it| it.spare.extend(parent.spare.take().unwrap_or_default()));
+        for message in parent.messages {
+            if at == ROOT { self.tell_scheduler(message) } else { self.send_to_parent(at, message) }
+        }
+        self.check_evictions(at)?;
+        Ok(is_busy)
+    }
+
+    /// One round of the host's driver. Returns whether it needs another.
+    pub fn settle_node(&mut self, at: usize, upstream: &mut impl Upstream) -> Verdict<bool> {
+        let mut requests = Requests::default();
+        let settled = self.drive(at, |driver| {
+            (driver.settle(upstream, &mut requests), std::mem::take(&mut driver.blobs.removed))
+        })?;
+        let Some((is_busy, evicted)) = settled else { return Ok(false) };
+        self.hosts[at].evicted = evicted;
+        for request in requests.0 {
+            match request {
+                Request::Start(task, kind) => self.start_task(at, task, kind)?,
+                Request::Stop(id) => self.stop_task(at, id),
+                Request::CheckFolder(kind) => {
+                    let checked = Event::FolderChecked { kind, exists: at % 3 != 2 };
+                    self.tell(at, Duration::from_millis(1), Local::Machine(checked));
+                }
+                Request::Verify(blob) => self.tell(at, Duration::from_millis(5), Local::Verify(blob)),
+            }
+        }
+        Ok(is_busy)
+    }
+
+    fn check_evictions(&self, at: usize) -> Verdict {
+        let Host { process, evicted, .. } = &self.hosts[at];
+        match evicted.iter().find(|&&blob| process.as_ref().is_some_and(|process| process.needs(blob))) {
+            Some(blob) => violate!("host {at} evicts {blob:?}, which a task or a result still needs"),
+            None => Ok(()),
+        }
+    }
+
+    fn send_to_parent(&mut self, at: usize, message: Up) {
+        let Some(Process { uplink: Some(id), promised, .. }) = &mut self.hosts[at].process else { return };
+        match &message {
+            Up::Finished(result) => drop(promised.insert(result.id, result.outcome.blobs().collect())),
+            Up::Lost(id) | Up::Returned(id) => drop(promised.remove(id)),
+            _ => {}
+        }
+        let id = *id;
+        self.send(id, at, Packet::Up(message));
     }
 
     fn rest(&mut self, at: usize) -> Verdict {
         let of_root = self.root.as_ref().filter(|_| at == ROOT).and_then(|root| root.next_deadline());
         let Some(process) = &mut self.hosts[at].process else { return Ok(()) };
         process.machine.validate().map_err(|rule| format!("on host {at}, {rule}"))?;
-        if process.machine.next_deadline().is_some_and(|due| due <= self.now) {
-            return Err(format!("host {at} would spin on a deadline that has passed"));
+        if process.next_deadline().is_some_and(|due| due <= self.now) {
+            violate!("host {at} would spin on a deadline that has passed");
         }
-        let due = process.machine.next_deadline().into_iter().chain(of_root).min();
+        let due = process.next_deadline().into_iter().chain(of_root).min();
         if let Some(due) =
             due.filter(|&due| process.wakes.is_none_or(|wakes| wakes <= self.now || due < wakes))
         {
@@ -199,102 +288,5 @@ impl World {
             self.tell(at, due - self.now, Local::Wake);
         }
         Ok(())
-    }
-
-    fn act(&mut self, at: usize, action: Action) -> Verdict {
-        let Some(process) = &mut self.hosts[at].process else { return Ok(()) };
-        match action {
-            Action::Up(message) if at == ROOT => self.tell_scheduler(message),
-            Action::Up(message) => {
-                process.uplink.into_iter().for_each(|id| self.send(id, at, Packet::Up(message.clone())))
-            }
-            Action::Down(link, message) => {
-                if let Some(&id) = process.children.get(&link) {
-                    self.send(id, at, Packet::Down(message));
-                }
-            }
-            Action::Start { task, kind, .. } => self.start_task(at, task, kind)?,
-            Action::Stop(id) => {
-                process.running.get_mut(&id).into_iter().for_each(|running| running.is_stopped = true);
-                let takes = self.up_to(Duration::from_secs(1));
-                self.tell(at, takes, Local::TaskEnds(id));
-            }
-            Action::CheckFolder { kind, .. } => {
-                self.tell(
-                    at,
-                    Duration::from_millis(1),
-                    Local::Machine(Event::FolderChecked { kind, exists: at % 3 != 2 }),
-                );
-            }
-            Action::Verify(blob)
-                if self.hosts[at].blobs.get(&blob).is_none_or(|stored| stored.is_damaged) =>
-            {
-                self.tell(at, Duration::from_millis(5), Local::Machine(Event::BlobLost(blob)));
-            }
-            Action::Evict(blob) if at != ROOT => drop(self.hosts[at].blobs.remove(&blob)),
-            Action::Refuse { reason, .. } => return Err(format!("host {at} refuses a peer: {reason}")),
-            Action::Verify(_) | Action::Evict(_) | Action::EndJob(_) | Action::Peek { .. } => {}
-        }
-        Ok(())
-    }
-
-    fn start_task(&mut self, at: usize, task: Arc<Task>, kind: Arc<Kind>) -> Verdict {
-        let (id, host) = (task.id, &self.hosts[at]);
-        let everywhere =
-            || self.hosts.iter().flat_map(|host| &host.process).flat_map(|process| &process.running);
-        let is_twin = |(other, running): (&AttemptId, &Running)| {
-            (other.job, other.task) == (id.job, id.task) && running.kind.cwd.is_some() && !running.was_frozen
-        };
-        if kind.cwd.is_some() && everywhere().any(is_twin) {
-            return Err(format!("{id:?} starts in a shared folder while another attempt runs"));
-        }
-        let mut free = host.config.member.slots.clone();
-        host.process
-            .iter()
-            .flat_map(|process| process.running.values())
-            .for_each(|it| free.subtract(&it.kind.needs));
-        if !free.fits(&kind.needs) {
-            return Err(format!("{id:?} oversubscribes host {at}"));
-        }
-        let unsound: Vec<Blob> = task.spec.blobs().filter(|&blob| !host.is_sound(blob)).collect();
-        if unsound.iter().any(|blob| host.blobs.get(blob).is_some_and(|stored| stored.held < blob.size)) {
-            return Err(format!("{id:?} starts before its inputs are whole"));
-        }
-        if !unsound.is_empty() {
-            unsound
-                .into_iter()
-                .for_each(|blob| self.tell(at, Duration::ZERO, Local::Machine(Event::BlobLost(blob))));
-            self.tell(at, Duration::ZERO, Local::Machine(Event::Unstarted(id)));
-            return Ok(());
-        }
-        let takes = self.note_start(&task)?;
-        self.tell(at, takes, Local::TaskEnds(id));
-        let running = Running { task, kind, since: self.now, is_stopped: false, was_frozen: false };
-        self.hosts[at].process.as_mut().map(|process| process.running.insert(id, running));
-        Ok(())
-    }
-
-    fn end_task(&mut self, at: usize, id: AttemptId) {
-        let Some(running) = self.hosts[at].process.as_mut().and_then(|process| process.running.remove(&id))
-        else {
-            return;
-        };
-        let fate =
-            self.workload_of(id).map(|workload| (workload.tasks[id.task as usize].1, workload.output_bytes));
-        let (fails, size) = fate.unwrap_or((true, 0));
-        let mut outcome = Outcome { elapsed: self.now - running.since, ..Outcome::default() };
-        outcome.end = match (running.is_stopped, fails) {
-            (true, _) => End::Stopped,
-            _ if self.hosts[at].full_until > self.now => End::NodeFault("the disk is full".into()),
-            (_, true) => End::Exited(1),
-            _ => End::Exited(0),
-        };
-        for declared in running.task.spec.outputs.iter().filter(|_| outcome.end == End::Exited(0)) {
-            let (Declared::Path(path) | Declared::Glob(path)) = declared.clone();
-            let blob = workload::blob(&mut self.rng, size.max(2000));
-            self.hosts[at].blobs.insert(blob, Stored { held: blob.size, is_damaged: false });
-            outcome.outputs.push(FileEntry { path, executable: false, content: Some(Content::Blob(blob)) });
-        }
-        self.step(at, Event::Ended(id, outcome));
     }
 }

@@ -4,11 +4,17 @@
 //! healed, and every job must end as its tasks dictate.
 
 mod chaos;
+mod effects;
 mod host;
 mod network;
 mod root;
+mod store;
+mod tasks;
+mod violation;
 mod workload;
 mod world;
+
+pub use violation::{SeedFailure, Violation};
 
 use anyhow::bail;
 use rayon::prelude::*;
@@ -52,13 +58,12 @@ impl Tally {
     }
 }
 
-/// The error names the rule that was broken, and how to replay it.
-pub fn run_seed(seed: u64, trace: bool) -> Result<Tally, String> {
+pub fn run_seed(seed: u64, trace: bool) -> Result<Tally, SeedFailure> {
     let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::default());
     let outcome = catch_unwind(AssertUnwindSafe(|| World::new(seed, trace)?.run()));
     outcome
-        .unwrap_or_else(|_| Err("a panic".to_owned()))
-        .map_err(|rule| format!("{rule}\n  replay: sapwood sim faults --seed {seed} --seeds 1 --trace"))
+        .map_or_else(|_| Err(Violation("a panic".to_owned())), |verdict| Ok(verdict?))
+        .map_err(|violation| SeedFailure { seed, violation })
 }
 
 impl FaultArgs {
@@ -67,7 +72,7 @@ impl FaultArgs {
         let (tally, failed, failures) = seeds
             .map(|seed| match run_seed(seed, self.trace) {
                 Ok(tally) => (tally, 0u64, Vec::new()),
-                Err(failure) => (Tally::default(), 1, vec![failure]),
+                Err(failure) => (Tally::default(), 1, vec![failure.to_string()]),
             })
             .reduce(Default::default, |a, b| {
                 (a.0.plus(b.0), a.1 + b.1, a.2.into_iter().chain(b.2).take(FAILURES_SHOWN).collect())

@@ -1,10 +1,12 @@
 //! Connections: ordered within a stream, with any delay between streams, and dying without a word.
 
+use super::effects::ToChild;
+use super::store::Payload;
+use super::violation::violate;
 use super::world::{Local, SILENCE, Verdict, World};
 use rand::Rng;
-use sapwood_protocol::node::{Event, Rejection};
-use sapwood_protocol::port::{Direction, Lane};
-use sapwood_protocol::{Blob, Data, Down, Hello, LinkId, Time, Up};
+use sapwood_protocol::node::Event;
+use sapwood_protocol::{Data, Down, Hello, LinkId, Time, Up};
 use std::time::Duration;
 
 #[derive(Debug)]
@@ -12,8 +14,7 @@ pub enum Packet {
     Hello(Hello),
     Up(Up),
     Down(Down),
-    /// For a chunk, how many bytes it has and whether they are damaged.
-    Data(Data, u64, bool),
+    Data(Data, Payload),
 }
 
 pub struct Connection {
@@ -57,14 +58,31 @@ impl World {
         }
     }
 
+    /// Begins a round of calls to the ancestors.
     pub fn dial(&mut self, at: usize) {
+        if let Some(process) = &mut self.hosts[at].process {
+            let pause = process.ancestors.next_pause(&mut self.rng);
+            self.tell(at, pause, Local::Call(0));
+        }
+    }
+
+    /// Makes the call that has this place in the round. A host's address is its number.
+    pub fn call(&mut self, at: usize, place: usize) {
+        let Some(calls) = self.hosts[at].process.as_ref().map(|process| process.ancestors.calls()) else {
+            return;
+        };
+        let (began, addresses) = &calls[place];
         let is_open =
             |to: &usize| self.hosts[*to].process.is_some() && self.hosts[*to].frozen_until <= self.now;
-        let mut ancestors = std::iter::successors(self.hosts[at].parent, |&above| self.hosts[above].parent);
-        let (Some(parent), true) = (ancestors.find(is_open), self.hosts[at].cut_until <= self.now) else {
-            let pause = self.up_to(SILENCE / 4);
-            return self.tell(at, pause, Local::Dial);
-        };
+        let answering = addresses.iter().flat_map(|address| address.parse()).find(is_open);
+        match (answering.filter(|_| self.hosts[at].cut_until <= self.now), calls.get(place + 1)) {
+            (Some(parent), _) => self.connect(at, parent),
+            (None, Some((next, _))) => self.tell(at, *next - *began, Local::Call(place + 1)),
+            (None, None) => self.dial(at),
+        }
+    }
+
+    fn connect(&mut self, at: usize, parent: usize) {
         let (id, delay) = (self.connections.len(), self.hosts[at].delay);
         self.connections.push(Connection {
             parent,
@@ -76,7 +94,7 @@ impl World {
         let Some(process) = &mut self.hosts[at].process else { return };
         process.uplink = Some(id);
         let hello = process.machine.hello();
-        process.machine.step(self.now, Event::Attached { addresses: Vec::new() });
+        process.machine.step(self.now, Event::Attached { addresses: vec![parent.to_string()] });
         self.send(id, at, Packet::Hello(hello));
     }
 
@@ -84,11 +102,12 @@ impl World {
         self.sever(id);
         let Some(process) = &mut self.hosts[at].process else { return };
         if let Some(link) = process.link_of(id) {
-            process.children.remove(&link);
+            process.children.remove(link);
             process.machine.step(self.now, Event::ChildLost(link));
         } else if process.uplink.take_if(|uplink| *uplink == id).is_some() {
             process.machine.step(self.now, Event::Detached);
-            self.tell(at, Duration::ZERO, Local::Dial);
+            process.promised.clear();
+            self.dial(at);
         }
     }
 
@@ -99,32 +118,25 @@ impl World {
         match (packet, link) {
             (Packet::Hello(hello), _) => self.admit(at, id, hello),
             (Packet::Up(message), Some(link)) => process.machine.step(now, Event::FromChild(link, message)),
-            (Packet::Down(message), _) if is_uplink => process.machine.step(now, Event::FromParent(message)),
-            (Packet::Data(Data::Ack { bytes, arrived }, ..), Some(link)) => {
-                process.machine.port_mut().confirmed(
-                    now,
-                    Lane { link, direction: Direction::Down },
-                    bytes,
-                    arrived,
-                );
-            }
-            (Packet::Data(Data::Chunk { blob, offset, asked }, bytes, is_damaged), Some(link)) => {
-                process.machine.port_mut().confirmed(
-                    now,
-                    Lane { link, direction: Direction::Up },
-                    asked,
-                    now,
-                );
-                if process.machine.knows(blob) {
-                    self.store_chunk(at, Some(link), blob, offset..offset + bytes, is_damaged);
+            (Packet::Down(message), _) if is_uplink => {
+                if let Down::Release(id) | Down::Recall(id) | Down::Stop(id) = &message {
+                    process.promised.remove(id);
+                }
+                let is_context = matches!(message, Down::Context(_));
+                process.machine.step(now, Event::FromParent(message));
+                if is_context {
+                    process.ancestors.learn(process.machine.context());
                 }
             }
-            (Packet::Data(Data::Chunk { blob, offset, asked }, bytes, is_damaged), _) if is_uplink => {
-                self.store_chunk(at, None, blob, offset..offset + bytes, is_damaged);
-                self.send(id, at, Packet::Data(Data::Ack { bytes: asked, arrived: now }, 0, false));
+            (Packet::Data(data, bytes), Some(link)) => {
+                self.drive(at, |driver| driver.data_from_child(link, data, &bytes, now))?;
             }
-            (Packet::Data(Data::Pull { blob, offset, bytes }, ..), _) if is_uplink => {
-                self.send_chunk(id, at, blob, offset, bytes);
+            (Packet::Data(data, bytes), _) if is_uplink => {
+                if let Some(reply) =
+                    self.drive(at, |driver| driver.data_from_parent(data, &bytes, now))?.flatten()
+                {
+                    self.send_data(id, at, reply);
+                }
             }
             _ => {}
         }
@@ -132,84 +144,54 @@ impl World {
     }
 
     fn admit(&mut self, at: usize, id: usize, hello: Hello) {
-        let child = self.connections[id].child;
-        let known = self.hosts[at].process.iter().flat_map(|process| process.children.values());
-        match known.copied().find(|&old| self.connections[old].child == child) {
+        let Some(children) = self.hosts[at].process.as_ref().map(|process| &process.children) else { return };
+        match children.find(|node, _| node == hello.node).and_then(|link| children.get(link)) {
             // A connection's hello cannot overtake that of a later one.
-            Some(newer) if newer > id => return,
-            Some(old) => self.close(at, old),
+            Some(&newer) if newer > id => return,
+            Some(&old) => self.close(at, old),
             None => {}
         }
         if !self.connections[id].is_alive {
             self.tell(at, SILENCE, Local::Silence(id));
         }
-        let Some(process) = &mut self.hosts[at].process else { return };
-        let link = (0..).map(LinkId).find(|link| !process.children.contains_key(link)).unwrap_or(LinkId(0));
-        process.children.insert(link, id);
-        process
-            .machine
-            .step(self.now, Event::ChildJoined { link, hello, rtt: 3 * self.connections[id].delay });
-    }
-
-    fn send_chunk(&mut self, id: usize, from: usize, blob: Blob, offset: u64, asked: u64) {
-        let stored = self.hosts[from].blobs.get(&blob).copied().unwrap_or_default();
-        if stored.held == 0 {
-            self.tell(from, Duration::ZERO, Local::Machine(Event::BlobLost(blob)));
-        }
-        let is_damaged = stored.is_damaged || self.is_chaotic() && self.rng.random_bool(self.damage);
-        let bytes = stored.held.saturating_sub(offset).min(asked);
-        self.send(id, from, Packet::Data(Data::Chunk { blob, offset, asked }, bytes, is_damaged));
-    }
-
-    fn store_chunk(
-        &mut self,
-        at: usize,
-        from: Option<LinkId>,
-        blob: Blob,
-        bytes: std::ops::Range<u64>,
-        is_damaged: bool,
-    ) {
-        let (now, host) = (self.now, &mut self.hosts[at]);
-        let mut stored = host.blobs.remove(&blob).unwrap_or_default();
-        let mut why = (bytes.is_empty() || bytes.start > stored.held || host.full_until > now)
-            .then_some(Rejection::Unusable);
-        if why.is_none() && bytes.end > stored.held {
-            (stored.held, stored.is_damaged) = (bytes.end, stored.is_damaged || is_damaged);
-            if stored.held == blob.size && stored.is_damaged {
-                (stored, why) = (Default::default(), Some(Rejection::Damaged));
-            }
-        }
-        let held = stored.held;
-        host.blobs.extend((held > 0).then_some((blob, stored)));
-        let event = why.map_or(Event::Stored { blob, held }, |why| Event::Rejected { from, blob, held, why });
-        if let Some(process) = &mut host.process {
-            process.machine.step(now, event);
+        if let Some(process) = &mut self.hosts[at].process
+            && let Some(link) = process.children.free_link()
+        {
+            process.children.insert(link, hello.node, id);
+            let rtt = 3 * self.connections[id].delay;
+            process.machine.step(self.now, Event::ChildJoined { link, hello, rtt });
         }
     }
 
-    /// As the live pump does. Returns whether a transfer ended.
-    pub fn pump(&mut self, at: usize) -> bool {
-        let (now, mut has_ended, mut chunks) = (self.now, false, Vec::new());
-        let Some(process) = &mut self.hosts[at].process else { return false };
-        for lane in process.machine.open_lanes().to_vec() {
-            while let Some(transfer) = process.machine.transfer(lane) {
-                let bytes = process.machine.port_mut().allowance(now, lane).min(transfer.bytes);
-                let (Some(&id), 1..) = (process.children.get(&lane.link), bytes) else { break };
-                chunks.push((id, lane.direction, transfer.blob, transfer.offset, bytes));
-                if process.machine.moved(now, lane, bytes) {
-                    has_ended = true;
-                    break;
-                }
+    pub fn send_to_child(&mut self, at: usize, link: LinkId, outgoing: ToChild) -> Verdict {
+        let host = &self.hosts[at];
+        let Some(&id) = host.process.as_ref().and_then(|process| process.children.get(link)) else {
+            return Ok(());
+        };
+        match outgoing {
+            ToChild::Message(message) => self.send(id, at, Packet::Down(message)),
+            ToChild::Data(Data::Chunk { blob, offset, asked })
+                if host.blobs.get(&blob).is_none_or(|stored| stored.held < offset + asked) =>
+            {
+                violate!("host {at} has to send bytes of {blob:?} that are not in its store")
             }
+            ToChild::Data(data) => self.send_data(id, at, data),
+            ToChild::Refusal(reason) => violate!("host {at} refuses a child: {reason}"),
         }
-        for (id, direction, blob, offset, bytes) in chunks {
-            match direction {
-                Direction::Down => self.send_chunk(id, at, blob, offset, bytes),
-                Direction::Up => {
-                    self.send(id, at, Packet::Data(Data::Pull { blob, offset, bytes }, 0, false))
-                }
+        Ok(())
+    }
+
+    /// Reads a chunk's bytes, as a live link does. A parent may ask for a blob that has been let go since.
+    fn send_data(&mut self, id: usize, from: usize, data: Data) {
+        let mut bytes = Payload::default();
+        if let Data::Chunk { blob, offset, asked } = data {
+            let stored = self.hosts[from].blobs.get(&blob).copied().unwrap_or_default();
+            if stored.held == 0 {
+                self.tell(from, Duration::ZERO, Local::Verify(blob));
             }
+            bytes.length = stored.held.saturating_sub(offset).min(asked);
+            bytes.is_damaged = stored.is_damaged || self.is_chaotic() && self.rng.random_bool(self.damage);
         }
-        has_ended
+        self.send(id, from, Packet::Data(data, bytes));
     }
 }

@@ -4,11 +4,13 @@ use super::Tally;
 use super::host::Host;
 use super::network::{Connection, Packet};
 use super::root::{Disk, RootProcess};
+use super::violation::violate;
 use super::workload::Workload;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use sapwood_node::executor::Finished;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::{AttemptId, Time};
+use sapwood_protocol::{AttemptId, Blob, Time};
 use sapwood_root::record::State;
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -30,9 +32,13 @@ pub enum Local {
     Packet(usize, Packet),
     /// It notices that this connection is dead.
     Silence(usize),
-    Dial,
+    /// It dials the ancestor that has this place in the round.
+    Call(usize),
     TaskEnds(AttemptId),
+    Unstarted(Finished),
     Machine(Event),
+    /// It reads a blob back.
+    Verify(Blob),
     Commit,
 }
 
@@ -108,7 +114,7 @@ impl World {
         while !self.is_over() {
             let is_late = self.now > self.disk.last_result + PATIENCE || self.tally.steps > STEPS_MAX;
             let Some(((at, _), happening)) = self.queue.pop_first().filter(|_| !is_late) else {
-                return Err(format!("the pool never came to rest: {}", self.describe_unfinished()));
+                violate!("the pool never came to rest: {}", self.describe_unfinished());
             };
             self.now = at;
             self.tally.steps += 1;
@@ -169,13 +175,20 @@ impl World {
     }
 
     fn check_ends(&mut self) -> Verdict {
+        for (at, host) in self.hosts.iter().enumerate().filter(|&(at, _)| at != ROOT) {
+            let is_known =
+                |blob: Blob| host.process.as_ref().is_some_and(|process| process.machine.knows(blob));
+            if let Some(blob) = host.blobs.keys().find(|&&blob| !is_known(blob)) {
+                violate!("host {at} would keep {blob:?} for ever, as its machine does not know of it");
+            }
+        }
         for (&id, job) in &self.disk.jobs {
             let workload = &self.workloads[job.token as usize];
             let results = || (0..job.total).map(|task| (task, self.disk.results.get(&(id, task))));
             let done =
                 results().filter(|(_, result)| result.is_some_and(|it| it.state == State::Done)).count();
             if job.finished.is_none() || job.counts.ended() != job.total || job.counts.done as usize != done {
-                return Err(format!("job {id} ended with {done} successes on record, but as {job:?}"));
+                violate!("job {id} ended with {done} successes on record, but as {job:?}");
             }
             let was_lost = |error: &String| error.contains("was lost");
             let is_excused = job.halted.is_some()
@@ -183,7 +196,7 @@ impl World {
             for (task, result) in results() {
                 let is_done = result.is_some_and(|result| result.state == State::Done);
                 if is_done != workload.can_succeed(task) && (is_done || !is_excused) {
-                    return Err(format!("task {task} of job {id} ended wrongly, as {result:?}"));
+                    violate!("task {task} of job {id} ended wrongly, as {result:?}");
                 }
             }
             self.tally.tasks += u64::from(job.total);

@@ -1,0 +1,92 @@
+//! The tasks that run on the hosts, and the rules for starting one.
+
+use super::violation::violate;
+use super::workload;
+use super::world::{Local, Verdict, World};
+use sapwood_node::executor::Finished;
+use sapwood_protocol::{AttemptId, Blob, Content, Declared, End, FileEntry, Kind, Task, Time};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct Running {
+    pub task: Arc<Task>,
+    kind: Arc<Kind>,
+    since: Time,
+    is_stopped: bool,
+    /// A frozen node cannot stop its tasks in time; the manual says so.
+    pub was_frozen: bool,
+}
+
+impl World {
+    pub fn start_task(&mut self, at: usize, task: Arc<Task>, kind: Arc<Kind>) -> Verdict {
+        let (id, host) = (task.id, &self.hosts[at]);
+        let everywhere =
+            || self.hosts.iter().flat_map(|host| &host.process).flat_map(|process| &process.running);
+        let is_twin = |(other, running): (&AttemptId, &Running)| {
+            (other.job, other.task) == (id.job, id.task) && running.kind.cwd.is_some() && !running.was_frozen
+        };
+        if kind.cwd.is_some() && everywhere().any(is_twin) {
+            violate!("{id:?} starts in a shared folder while another attempt runs");
+        }
+        let mut free = host.config.member.slots.clone();
+        host.process
+            .iter()
+            .flat_map(|process| process.running.values())
+            .for_each(|it| free.subtract(&it.kind.needs));
+        if !free.fits(&kind.needs) {
+            violate!("{id:?} oversubscribes host {at}");
+        }
+        let is_whole = |blob: &Blob| host.blobs.get(blob).is_some_and(|stored| stored.held == blob.size);
+        if let Some(blob) = task.spec.blobs().find(|blob| !is_whole(blob)) {
+            violate!("{id:?} starts on host {at} without the whole of its input {blob:?}");
+        }
+        let damaged: Vec<_> =
+            task.spec.blobs().filter(|&blob| !host.is_sound(blob)).map(|blob| blob.id).collect();
+        if !damaged.is_empty() {
+            self.tell(at, Duration::ZERO, Local::Unstarted(Finished { id, damaged, ..Finished::default() }));
+            return Ok(());
+        }
+        let takes = self.note_start(&task)?;
+        self.tell(at, takes, Local::TaskEnds(id));
+        let running = Running { task, kind, since: self.now, is_stopped: false, was_frozen: false };
+        self.hosts[at].process.as_mut().map(|process| process.running.insert(id, running));
+        Ok(())
+    }
+
+    pub fn stop_task(&mut self, at: usize, id: AttemptId) {
+        if let Some(running) =
+            self.hosts[at].process.as_mut().and_then(|process| process.running.get_mut(&id))
+        {
+            running.is_stopped = true;
+        }
+        let takes = self.up_to(Duration::from_secs(1));
+        self.tell(at, takes, Local::TaskEnds(id));
+    }
+
+    pub fn end_task(&mut self, at: usize, id: AttemptId) -> Verdict {
+        let Some(running) = self.hosts[at].process.as_mut().and_then(|process| process.running.remove(&id))
+        else {
+            return Ok(());
+        };
+        let fate =
+            self.workload_of(id).map(|workload| (workload.tasks[id.task as usize].1, workload.output_bytes));
+        let (fails, size) = fate.unwrap_or((true, 0));
+        let end = match (running.is_stopped, fails) {
+            (true, _) => End::Stopped,
+            _ if self.hosts[at].full_until > self.now => End::NodeFault("the disk is full".into()),
+            (_, true) => End::Exited(1),
+            _ => End::Exited(0),
+        };
+        let mut finished = Finished::of(id, end);
+        let Finished { outcome, staged, .. } = &mut finished;
+        outcome.elapsed = self.now - running.since;
+        for declared in running.task.spec.outputs.iter().filter(|_| outcome.end == End::Exited(0)) {
+            let (Declared::Path(path) | Declared::Glob(path)) = declared.clone();
+            let blob = workload::blob(&mut self.rng, size.max(2000));
+            staged.push((blob, PathBuf::new()));
+            outcome.outputs.push(FileEntry { path, executable: false, content: Some(Content::Blob(blob)) });
+        }
+        self.drive(at, |driver| driver.task_ended(finished)).map(drop)
+    }
+}

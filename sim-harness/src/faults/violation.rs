@@ -1,0 +1,25 @@
+//! A rule that a seed has broken.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Violation(pub String);
+
+/// With the command that replays it.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{violation}\n  replay: sapwood sim faults --seed {seed} --seeds 1 --trace")]
+pub struct SeedFailure {
+    pub seed: u64,
+    pub violation: Violation,
+}
+
+impl From<String> for Violation {
+    fn from(rule: String) -> Violation {
+        Violation(rule)
+    }
+}
+
+/// Returns a violation, worded as by `format!`.
+macro_rules! violate {
+    ($($words:tt)*) => { return Err(format!($($words)*).into()) };
+}
+pub(super) use violate;
