@@ -228,8 +228,10 @@ fn listen(
     if last_port != Some(bound.port()) {
         sapwood_node::write_atomically(&port_file, &format!("{}\n", bound.port()))?;
     }
-    let advertised =
-        config.advertise.iter().map(|host| net::with_port(host, bound.port()).map_err(RootError::Other));
+    let advertised = config
+        .advertise
+        .iter()
+        .map(|host| net::with_port(host, bound.port()).map_err(|error| RootError::Other(error.to_string())));
     tickets.addresses = advertised.collect::<Result<_, _>>()?;
     if tickets.addresses.is_empty() {
         tickets.addresses = net::advertised(bound);

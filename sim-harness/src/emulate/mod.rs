@@ -10,6 +10,8 @@ mod relay;
 #[cfg(test)]
 mod tests;
 
+pub use processes::MEMBER_COMMAND;
+
 use crate::report::{NodeRecord, Processes, Run, Span};
 use crate::sim::Settings;
 use crate::topology::{Change, Topology};

@@ -10,6 +10,8 @@ use tokio::process::{Child, Command};
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
 
+/// The hidden subcommand that each process runs.
+pub const MEMBER_COMMAND: &str = "emulated-node";
 const NOTICES_MAX: usize = 1024;
 
 struct Process {
@@ -43,7 +45,7 @@ impl MemberProcesses {
     pub async fn start(&mut self, member: &MemberConfig) -> anyhow::Result<()> {
         let (number, mailbox) = (member.number, self.mailbox.clone());
         let mut child = Command::new(std::env::current_exe()?)
-            .arg(crate::command::MEMBER_COMMAND)
+            .arg(MEMBER_COMMAND)
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null())
