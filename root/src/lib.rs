@@ -7,6 +7,7 @@ mod actor;
 mod in_place;
 pub mod journal;
 mod local;
+pub mod memo;
 pub mod policies;
 pub mod record;
 mod restore;

@@ -1,10 +1,10 @@
-//! What the journal stores. A change to any of these types, or to `Plan`, needs a new journal format.
+//! What the root commits to its journal.
 
+use crate::memo::{Memo, Memos};
 pub use sapwood_client::record::{State, Submission, TaskRecord, Tries};
 use sapwood_protocol::{AttemptId, Blob, JobId, TaskIndex};
-use serde::{Deserialize, Serialize};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub done: u32,
     pub failed: u32,
@@ -17,7 +17,7 @@ impl Counts {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct JobRecord {
     pub id: JobId,
     pub name: String,
@@ -28,6 +28,8 @@ pub struct JobRecord {
     /// The client's random number, so that a submission that is sent again makes no second job.
     pub token: u64,
     pub total: u32,
+    /// Whether steps may still be added.
+    pub open: bool,
     pub counts: Counts,
     /// Why its remaining tasks were cancelled, if they were.
     pub halted: Option<String>,
@@ -39,17 +41,35 @@ pub struct JobRecord {
     pub notes: Vec<String>,
 }
 
+/// Tasks that were appended to an open job.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Addition {
+    pub first: TaskIndex,
+    pub count: u32,
+    pub submission: Blob,
+    /// The client's random number, so that an addition that is sent again adds nothing.
+    pub token: u64,
+}
+
+/// What the journal held at the start.
+#[derive(Clone, Debug, Default)]
+pub struct Stored {
+    pub jobs: Vec<JobRecord>,
+    pub memos: Memos,
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Record {
     Job(JobRecord),
+    /// Keeps its submission until the job is forgotten. Its files need an `Inputs`.
+    Addition(JobId, Addition),
     Task(JobId, TaskRecord),
     /// The job needs these blobs until it is forgotten.
     Inputs(JobId, Vec<Blob>),
     /// The task's blobs are safe elsewhere.
     Landed(JobId, TaskIndex),
     Forget(JobId),
-    /// A small value under a name; an empty one is removed.
-    Memo(String, Vec<u8>),
+    Memo(Memo),
 }
 
 /// Records that become durable together, and the results that nodes may drop once they are.

@@ -1,15 +1,11 @@
 //! Bringing the scheduler back from the journal.
 
-use crate::journal::{self, JournalError, Reader, Writer};
-use crate::scheduler::{Scheduler, Settings, recall};
+use crate::journal::{self, Fault, JournalError, Reader, Writer};
+use crate::scheduler::{Scheduler, Settings};
 use crate::service::load_job;
 use sapwood_node::Hub;
-use sapwood_protocol::{JobId, codec};
 use std::path::Path;
 use std::time::SystemTime;
-
-/// The scheduler's memo of that name.
-const NEXT_JOB: &str = "next-job";
 
 pub struct Opening<'a> {
     pub path: &'a Path,
@@ -31,19 +27,25 @@ pub fn restore(
     let (writer, reader) = (Writer::open(path, is_lasting)?, Reader::open(path)?);
     let mut stored = reader.stored()?;
     // A job that the journal has lost keeps its number, or a client that waits for it would get another's results.
-    let next_job = recall::<JobId>(&stored.memos, NEXT_JOB).max(writer.last_job().saturating_add(1));
-    stored.memos.insert(NEXT_JOB.to_owned(), codec::encode(&next_job));
+    stored.memos.next_job = stored.memos.next_job.max(writer.last_job()?.saturating_add(1));
     let unfinished: Vec<_> = stored.jobs.iter().filter(|job| job.finished.is_none()).cloned().collect();
     let began =
         SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_secs_f64() - hub.clock.now().as_secs_f64();
     let mut scheduler = Scheduler::new(settings, began, incarnation, stored);
     for record in unfinished {
-        let id = record.id;
-        match load_job(&hub.store, &reader, record) {
+        // A job with no description was meant to end with the process that made it.
+        let (job, may_end) = (record.id, salvage || record.submission.is_none());
+        match load_job(&hub.store, &reader, record).map_err(|cause| cause.to_string()) {
             Ok(job) => scheduler.add_job(job),
+            Err(cause) if may_end => {
+                tracing::warn!("job {job} cannot go on, and what is left of it is cancelled: {cause}");
+                scheduler.core.write_off(job, &cause);
+            }
             Err(cause) => {
-                tracing::error!("job {id} cannot go on: {cause}");
-                scheduler.core.write_off(id, &cause);
+                return Err(JournalError {
+                    path: path.to_owned(),
+                    fault: Fault::UnreadableJob { job, cause },
+                });
             }
         }
     }

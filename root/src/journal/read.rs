@@ -1,13 +1,13 @@
 //! Reading the journal.
 
-use super::{INPUTS, JournalError, connect, failed, key};
+use super::error::{Fault, JournalError, at};
+use super::format::{self, Format};
+use super::rows;
+use super::schema::{INPUTS, Table, connect, each_row, key, keys, record};
 use crate::api::{PAGE_MAX, TRANSFER_MAX};
-use crate::record::{State, TaskRecord};
-use crate::scheduler::Stored;
-use rusqlite::types::Type;
-use rusqlite::{Connection, Row};
-use sapwood_protocol::{Blob, BlobId, JobId, TaskIndex, codec};
-use serde::de::DeserializeOwned;
+use crate::record::{Addition, State, Stored, TaskRecord};
+use rusqlite::Connection;
+use sapwood_protocol::{Blob, JobId, TaskIndex};
 use std::path::{Path, PathBuf};
 
 pub struct Reader {
@@ -15,35 +15,66 @@ pub struct Reader {
     db: Connection,
 }
 
-/// Column 1 of a row whose column 0 is its id.
-fn decode<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
-    codec::decode_record(row.get_ref(1)?.as_blob()?).map_err(|error| {
-        let cause = format!("record {} is damaged: {error}", row.get::<_, i64>(0).unwrap_or(0));
-        rusqlite::Error::FromSqlConversionFailure(1, Type::Blob, cause.into())
-    })
-}
-
 impl Reader {
     /// The writer must have been opened first.
     pub fn open(path: &Path) -> Result<Reader, JournalError> {
-        Ok(Reader { path: path.to_owned(), db: connect(path).map_err(failed(path))? })
+        Ok(Reader { path: path.to_owned(), db: connect(path).map_err(at(path))? })
     }
 
-    fn read<T>(&self, read: impl FnOnce(&Connection) -> rusqlite::Result<T>) -> Result<T, JournalError> {
-        read(&self.db).map_err(failed(&self.path))
+    fn each_row(
+        &self,
+        select: &str,
+        values: impl rusqlite::Params,
+        visit: impl FnMut(&rusqlite::Row) -> Result<(), Fault>,
+    ) -> Result<(), JournalError> {
+        each_row(&self.db, select, values, visit).map_err(at(&self.path))
     }
 
     pub fn stored(&self) -> Result<Stored, JournalError> {
-        self.read(|db| {
-            let mut jobs = db.prepare("SELECT id, record FROM jobs")?;
-            let mut memos = db.prepare("SELECT name, value FROM memos")?;
-            Ok(Stored {
-                jobs: jobs.query_map([], decode)?.collect::<Result<_, _>>()?,
-                memos: memos
-                    .query_map([], |row| Ok((row.get(0)?, row.get(1)?)))?
-                    .collect::<Result<_, _>>()?,
-            })
-        })
+        let mut stored = Stored::default();
+        self.each_row(Table::Jobs.select(), [], |row| {
+            Format::Two.job(row.get(0)?, record(row)?).map(|job| stored.jobs.push(job))
+        })?;
+        self.each_row(Table::Memos.select(), [], |row| {
+            let memos = Format::Two.memos(row.get_ref(3)?.as_str()?, record(row)?)?;
+            memos.into_iter().for_each(|memo| stored.memos.apply(memo));
+            Ok(())
+        })?;
+        Ok(stored)
+    }
+
+    /// In the order of their commit.
+    pub fn additions(&self, job: JobId) -> Result<Vec<Addition>, JournalError> {
+        self.select_additions(
+            "SELECT key, record FROM additions WHERE seq BETWEEN ? AND ? ORDER BY seq",
+            keys(job),
+        )
+    }
+
+    /// The one that brought this task, unless that came with the job itself.
+    pub fn addition_at(&self, job: JobId, task: TaskIndex) -> Result<Option<Addition>, JournalError> {
+        let select =
+            "SELECT key, record FROM additions WHERE key BETWEEN ? AND ? ORDER BY key DESC, seq DESC LIMIT 1";
+        let latest = self.select_additions(select, [key(job, 0), key(job, task)])?.pop();
+        Ok(latest.filter(|addition| task - addition.first < addition.count))
+    }
+
+    pub fn addition_with_token(&self, job: JobId, token: u64) -> Result<Option<Addition>, JournalError> {
+        let select = "SELECT key, record FROM additions INDEXED BY additions_by_token
+                      WHERE token = ? AND seq BETWEEN ? AND ? LIMIT 1";
+        Ok(self.select_additions(select, [token as i64, key(job, 0), key(job, INPUTS)])?.pop())
+    }
+
+    fn select_additions(
+        &self,
+        select: &str,
+        values: impl rusqlite::Params,
+    ) -> Result<Vec<Addition>, JournalError> {
+        let mut additions = Vec::new();
+        self.each_row(select, values, |row| {
+            format::addition(row.get(0)?, record(row)?).map(|it| additions.push(it))
+        })?;
+        Ok(additions)
     }
 
     /// Every result of a job. Successes for which `is_needed` is false come as bare numbers, which is quicker.
@@ -52,20 +83,17 @@ impl Reader {
         job: JobId,
         is_needed: impl Fn(TaskIndex) -> bool,
     ) -> Result<(Vec<TaskIndex>, Vec<TaskRecord>), JournalError> {
-        self.read(|db| {
-            let mut select = db.prepare("SELECT key, record, done FROM results WHERE seq BETWEEN ? AND ?")?;
-            let mut rows = select.query([key(job, 0), key(job, INPUTS)])?;
-            let (mut done, mut others) = (Vec::new(), Vec::new());
-            while let Some(row) = rows.next()? {
-                let task = row.get::<_, i64>(0)? as TaskIndex;
-                if row.get(2)? && !is_needed(task) {
-                    done.push(task);
-                } else {
-                    others.push(decode(row)?);
-                }
+        let (mut done, mut others) = (Vec::new(), Vec::new());
+        self.each_row("SELECT key, record, done FROM results WHERE seq BETWEEN ? AND ?", keys(job), |row| {
+            let key: i64 = row.get(0)?;
+            if row.get(2)? && !is_needed(key as TaskIndex) {
+                done.push(key as TaskIndex);
+            } else {
+                others.push(Format::Two.task(key, record(row)?)?);
             }
-            Ok((done, others))
-        })
+            Ok(())
+        })?;
+        Ok((done, others))
     }
 
     /// The successes that have a log or output for which `is_lost` holds.
@@ -74,14 +102,10 @@ impl Reader {
         job: JobId,
         is_lost: impl Fn(Blob) -> bool,
     ) -> Result<Vec<TaskRecord>, JournalError> {
-        let mut suspects = self.read(|db| {
-            let mut select = db.prepare("SELECT key, blob, size FROM refs WHERE key >= ? AND key < ?")?;
-            let (mut rows, mut tasks) = (select.query([key(job, 0), key(job, INPUTS)])?, Vec::new());
-            while let Some(row) = rows.next()? {
-                let blob = Blob { id: BlobId(row.get(1)?), size: row.get::<_, i64>(2)? as u64 };
-                tasks.extend(is_lost(blob).then_some(row.get::<_, i64>(0)? as TaskIndex));
-            }
-            Ok(tasks)
+        let mut suspects = Vec::new();
+        self.each_row("SELECT blob, size, key FROM refs WHERE key >= ? AND key < ?", keys(job), |row| {
+            suspects.extend(is_lost(rows::blob(row)?).then_some(row.get::<_, i64>(2)? as TaskIndex));
+            Ok(())
         })?;
         suspects.dedup();
         let mut spoilt = Vec::new();
@@ -96,7 +120,7 @@ impl Reader {
 
     /// A page of results in the order of their commit, and the cursor for the next page.
     pub fn after(&self, job: JobId, cursor: u64) -> Result<(Vec<TaskRecord>, u64), JournalError> {
-        let select = "SELECT seq, record FROM results WHERE seq > ? AND seq <= ? ORDER BY seq";
+        let select = "SELECT key, record, seq FROM results WHERE seq > ? AND seq <= ? ORDER BY seq";
         let (results, last) = self.page(select, [key(job, cursor as u32), key(job, INPUTS)], PAGE_MAX)?;
         Ok((results, last.map_or(cursor, |seq| u64::from(seq as u32))))
     }
@@ -108,29 +132,31 @@ impl Reader {
         task: TaskIndex,
         most: u32,
     ) -> Result<Vec<TaskRecord>, JournalError> {
-        let select = "SELECT key, record FROM results WHERE key BETWEEN ? AND ? ORDER BY key";
+        let select = "SELECT key, record, seq FROM results WHERE key BETWEEN ? AND ? ORDER BY key";
         Ok(self.page(select, [key(job, task), key(job, INPUTS)], most.min(PAGE_MAX))?.0)
     }
 
+    /// With the `seq` of its last result.
     fn page(
         &self,
         select: &str,
         keys: [i64; 2],
         most: u32,
     ) -> Result<(Vec<TaskRecord>, Option<i64>), JournalError> {
-        self.read(|db| {
-            let mut select = db.prepare_cached(select)?;
+        let read = || -> Result<_, Fault> {
+            let mut select = self.db.prepare_cached(select)?;
             let mut rows = select.query(keys)?;
             let (mut results, mut last, mut bytes) = (Vec::new(), None, 0);
             while results.len() < most as usize
                 && bytes < TRANSFER_MAX
                 && let Some(row) = rows.next()?
             {
-                bytes += row.get_ref(1)?.as_blob()?.len() as u64;
-                results.push(decode(row)?);
-                last = Some(row.get(0)?);
+                bytes += record(row)?.len() as u64;
+                results.push(Format::Two.task(row.get(0)?, record(row)?)?);
+                last = Some(row.get(2)?);
             }
             Ok((results, last))
-        })
+        };
+        read().map_err(at(&self.path))
     }
 }

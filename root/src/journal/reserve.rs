@@ -1,6 +1,6 @@
 //! Room on a full disk. Deleting a job takes a commit, so a file is kept whose blocks pay for that one.
 
-use super::beside;
+use super::folder::beside;
 use sapwood_node::store::{Store, allocate, space};
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};

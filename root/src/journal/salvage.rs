@@ -1,48 +1,204 @@
 //! Building a sound journal from what can still be read of a damaged one.
 
-use super::check::{self, JOBS, MEMOS, RESULTS, Table, WAL};
-use super::tally::{self, Tally};
-use super::{
-    Connection, FORMAT, INPUTS, JobId, JournalError, Path, beside, checkpoint, evidence_folder, failed,
-    format_of, key, open, write,
-};
-use crate::record::{JobRecord, Record, State, Submission, TaskRecord};
-use rusqlite::Row;
+use super::check::{Depth, check};
+use super::error::{Fault, JournalError, at};
+use super::folder::{self, WAL, WAL_INDEX, beside};
+use super::format::{self, Format};
+use super::format2::REVOKED;
+use super::schema::{INPUTS, Table, each_row, key, keys, look_at, record};
+use super::tally::Tally;
+use super::{draft, rows};
+use crate::record::{JobRecord, Record, State, Submission};
+use rusqlite::{Connection, Row};
 use sapwood_node::store::Store;
-use sapwood_protocol::{Blob, codec};
-use serde::de::DeserializeOwned;
-use std::fs;
+use sapwood_protocol::{Blob, JobId, codec};
+use std::path::{Path, PathBuf};
 
 const BATCH: usize = 8192;
+const EVERY_ID: [i64; 2] = [0, JobId::MAX as i64];
+
+/// Replaces a damaged journal, and keeps the old files in a folder beside it. A sound one is left alone.
+pub fn salvage(path: &Path, store: &Store) -> Result<(), JournalError> {
+    let Err(error) = check(path, Depth::Records) else { return Ok(()) };
+    if !path.exists() {
+        return Err(error);
+    }
+    let losses = copy(path, store).inspect_err(|_| drop(draft::discard(path))).map_err(at(path))?;
+    // Said before the switch, so that no kill can leave a loss untold.
+    losses.others.iter().for_each(|loss| tracing::warn!("{loss}"));
+    if losses.has_revocations {
+        tracing::error!(
+            "REVOCATIONS MAY BE LOST: a ticket that was revoked may be let in again. Repeat each `sapwood revoke` now"
+        );
+    }
+    let evidence = switch(path).map_err(at(path))?;
+    tracing::warn!("the journal is salvaged; the damaged one is in {}", evidence.display());
+    Ok(())
+}
+
+#[derive(Default)]
+struct Losses {
+    has_revocations: bool,
+    others: Vec<String>,
+}
+
+fn copy(path: &Path, store: &Store) -> Result<Losses, Fault> {
+    let old = look_at(path)?;
+    // Without this, SQLite refuses a file that is shorter than its header says.
+    if old.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(())).is_err() {
+        let _ = old.execute_batch("PRAGMA writable_schema = ON");
+    }
+    old.prepare("SELECT 1 FROM jobs, results").map_err(|error| Fault::BeyondSalvage(error.to_string()))?;
+    let format = Format::of(&old)?.ok_or_else(|| Fault::BeyondSalvage("it names no format".into()))?;
+    draft::build(path, |new| {
+        let mut salvage = Salvage { old: &old, new, format, store, losses: Losses::default() };
+        salvage.memos()?;
+        salvage.jobs()?;
+        salvage.tally(Tally::noted(path))?;
+        Ok(salvage.losses)
+    })
+}
+
+/// Returns the folder that has the old files.
+fn switch(path: &Path) -> std::io::Result<PathBuf> {
+    let (evidence, log) = (folder::for_evidence(path)?, beside(path, WAL));
+    for file in [path, &log].into_iter().filter(|file| file.exists()) {
+        folder::keep(file, &evidence.join(file.file_name().unwrap_or_default()))?;
+    }
+    // After a kill from here on, the tally beside the journal tells of the log that is gone.
+    folder::remove(&log)?;
+    folder::remove(&beside(path, WAL_INDEX))?;
+    folder::sync_name(&log)?;
+    draft::install(path).map(|()| evidence)
+}
+
+struct Salvage<'a> {
+    old: &'a Connection,
+    new: &'a Connection,
+    format: Format,
+    store: &'a Store,
+    losses: Losses,
+}
+
+impl Salvage<'_> {
+    fn memos(&mut self) -> rusqlite::Result<()> {
+        let (mut memos, losses) = (Vec::new(), &mut self.losses);
+        let has_gaps = scan(self.old, Table::Memos, EVERY_ID, |row| {
+            let name = row.get_ref(3)?.as_str()?;
+            match self.format.memos(name, record(row)?) {
+                Ok(read) => memos.extend(read),
+                Err(_) => {
+                    losses.others.push(format!("the memo `{name}` cannot be decoded, and is dropped"));
+                    losses.has_revocations |= name.starts_with(REVOKED);
+                }
+            }
+            Ok(())
+        });
+        if has_gaps {
+            losses.others.push("some memos are lost, such as learned times or revoked tickets".to_owned());
+            losses.has_revocations = true;
+        }
+        rows::put_memos(self.new, &memos)
+    }
+
+    fn jobs(&mut self) -> rusqlite::Result<()> {
+        let (mut jobs, losses) = (Vec::new(), &mut self.losses.others);
+        let has_gaps = scan(self.old, Table::Jobs, EVERY_ID, |row| {
+            let id = row.get(0)?;
+            match self.format.job(id, record(row)?) {
+                Ok(job) => jobs.push(job),
+                Err(_) => {
+                    losses.push(format!("job {id} cannot be decoded, and is lost whole; submit it again"))
+                }
+            }
+            Ok(())
+        });
+        if has_gaps {
+            losses.push("some jobs are lost whole; `sapwood jobs` lists the others".to_owned());
+        }
+        jobs.into_iter().try_for_each(|job| self.job(job))
+    }
+
+    fn job(&mut self, mut job: JobRecord) -> rusqlite::Result<()> {
+        let (id, mut records, mut submissions) = (job.id, Vec::new(), Vec::from_iter(job.submission));
+        let lost = (job.counts.done + job.counts.failed).saturating_sub(self.results(id)?);
+        if lost > 0 {
+            self.losses.others.push(format!("job {id} has lost {lost} results, whose tasks run again"));
+            // The root counts an unfinished job's results afresh.
+            job.finished = None;
+        }
+        let keep_addition = |row: &Row| {
+            let addition = format::addition(row.get(3)?, record(row)?)?;
+            submissions.push(addition.submission);
+            records.push(Record::Addition(id, addition));
+            Ok(())
+        };
+        if self.format != Format::One && scan(self.old, Table::Additions, keys(id), keep_addition) {
+            self.losses.others.push(format!("job {id} may have lost tasks that were added to it"));
+        }
+        records.extend([Record::Inputs(id, self.inputs(id, submissions)), Record::Job(job)]);
+        rows::write(self.new, &records, &mut Vec::new()).map(drop)
+    }
+
+    /// Returns how many successes and failures are kept.
+    fn results(&self, job: JobId) -> rusqlite::Result<u32> {
+        let (mut records, mut written, mut kept) = (Vec::new(), Ok(()), 0);
+        let write = |records: Vec<Record>| rows::write(self.new, &records, &mut Vec::new()).map(drop);
+        scan(self.old, Table::Results, keys(job), |row| {
+            let result = self.format.task(row.get(3)?, record(row)?)?;
+            kept += u32::from(matches!(result.state, State::Done | State::Failed));
+            records.push(Record::Task(job, result));
+            if records.len() == BATCH && written.is_ok() {
+                written = write(std::mem::take(&mut records));
+            }
+            Ok(())
+        });
+        written.and_then(|()| write(records)).map(|()| kept)
+    }
+
+    /// The old journal and the job's descriptions each list them, and either may be what is damaged.
+    fn inputs(&self, job: JobId, submissions: Vec<Blob>) -> Vec<Blob> {
+        let mut inputs = submissions.clone();
+        let select = "SELECT blob, size FROM refs WHERE key = ?";
+        let _ =
+            each_row(self.old, select, [key(job, INPUTS)], |row| rows::blob(row).map(|it| inputs.push(it)));
+        for submission in submissions {
+            let bytes = self.store.read(submission, 0, codec::RECORD_MAX).unwrap_or_default();
+            inputs.extend(codec::decode_record(&bytes).into_iter().flat_map(|read: Submission| read.files));
+        }
+        inputs
+    }
+
+    /// The new tally goes on from the highest counts that are known.
+    fn tally(&mut self, noted: Option<Tally>) -> rusqlite::Result<()> {
+        let old = Tally::of_journal(self.old).ok();
+        let dropped = noted.zip(old).and_then(|(noted, old)| noted.beyond(old));
+        self.losses.has_revocations |= dropped.is_some();
+        self.losses.others.extend(dropped);
+        noted.into_iter().chain(old).fold(Tally::of_journal(self.new)?, Tally::highest).save(self.new)
+    }
+}
 
 /// Visits the sound rows with ids from `first` to `last`, in order. Returns whether any were passed over.
 fn scan(
     db: &Connection,
-    table: &Table,
+    table: Table,
     [mut first, last]: [i64; 2],
-    mut visit: impl FnMut(&Row) -> rusqlite::Result<()>,
+    mut visit: impl FnMut(&Row) -> Result<(), Fault>,
 ) -> bool {
-    let Table { name, columns, .. } = table;
-    let select = format!("SELECT {columns} FROM {name} WHERE rowid BETWEEN ? AND ? ORDER BY rowid");
+    let select = format!("{} WHERE rowid BETWEEN ? AND ? ORDER BY rowid", table.select());
     let (mut has_gaps, mut failures) = (false, 0);
     while first <= last {
-        let mut read_on = || -> rusqlite::Result<()> {
-            let mut select = db.prepare_cached(&select)?;
-            let mut rows = select.query([first, last])?;
-            while let Some(row) = rows.next()? {
-                let id: i64 = row.get(0)?;
-                if (first..=last).contains(&id)
-                    && (table.is_sound)(row).unwrap_or(false)
-                    && visit(row).is_ok()
-                {
-                    (first, failures) = (id + 1, 0);
-                } else {
-                    has_gaps = true;
-                }
+        let read = each_row::<rusqlite::Error>(db, &select, [first, last], |row| {
+            let id: i64 = row.get(0)?;
+            if (first..=last).contains(&id) && table.is_sound(row) && visit(row).is_ok() {
+                (first, failures) = (id + 1, 0);
+            } else {
+                has_gaps = true;
             }
             Ok(())
-        };
-        if read_on().is_ok() {
+        });
+        if read.is_ok() {
             break;
         }
         // A bad page ends the query, so the next one starts further on, by ever longer strides.
@@ -50,119 +206,4 @@ fn scan(
         (first, has_gaps) = (first + (1 << (failures / 16)), true);
     }
     has_gaps
-}
-
-fn decode<T: DeserializeOwned>(row: &Row) -> rusqlite::Result<T> {
-    codec::decode_record(row.get_ref(1)?.as_blob()?).map_err(|_| rusqlite::Error::InvalidQuery)
-}
-
-fn inputs(store: &Store, submission: Blob) -> Vec<Blob> {
-    let bytes = store.read(submission, 0, codec::RECORD_MAX).unwrap_or_default();
-    let files = codec::decode_record(&bytes).map(|read: Submission| read.files).unwrap_or_default();
-    files.into_iter().chain([submission]).collect()
-}
-
-/// Returns how many of the job's results are lost.
-fn copy_job(
-    old: &Connection,
-    new: &mut Connection,
-    mut job: JobRecord,
-    store: &Store,
-) -> rusqlite::Result<u32> {
-    let (id, mut records, mut written, mut kept) = (job.id, Vec::new(), Ok(()), 0);
-    scan(old, &RESULTS, [key(id, 0), key(id, INPUTS)], |row| {
-        let result: TaskRecord = decode(row)?;
-        kept += u32::from(matches!(result.state, State::Done | State::Failed));
-        records.push(Record::Task(id, result));
-        if records.len() == BATCH && written.is_ok() {
-            written = write::write(new, &std::mem::take(&mut records), &mut Vec::new()).map(drop);
-        }
-        Ok(())
-    });
-    written?;
-    let lost = (job.counts.done + job.counts.failed).saturating_sub(kept);
-    if lost > 0 {
-        // The root counts an unfinished job's results afresh.
-        job.finished = None;
-    }
-    records.extend(job.submission.map(|submission| Record::Inputs(id, inputs(store, submission))));
-    records.push(Record::Job(job));
-    write::write(new, &records, &mut Vec::new()).map(|_| lost)
-}
-
-/// Returns what was lost, in words.
-fn copy(
-    old: &Connection,
-    new: &mut Connection,
-    noted: Option<Tally>,
-    store: &Store,
-) -> rusqlite::Result<Vec<String>> {
-    let (mut losses, mut jobs, mut memos) = (Vec::new(), Vec::<JobRecord>::new(), Vec::new());
-    let tally = Tally::of_journal(old).ok();
-    losses.extend(noted.zip(tally).and_then(|(noted, kept)| noted.beyond(kept)));
-    let every_id = [0, JobId::MAX.into()];
-    if scan(old, &JOBS, every_id, |row| decode(row).map(|job| jobs.push(job))) {
-        losses.push("some jobs are lost whole; `sapwood jobs` lists the others".to_owned());
-    }
-    let keep_memo =
-        |row: &Row| Ok((row.get(3)?, row.get(1)?)).map(|(name, value)| memos.push(Record::Memo(name, value)));
-    if scan(old, &MEMOS, every_id, keep_memo) {
-        losses
-            .push("learned times and the list of revoked tickets may be lost; revoke those again".to_owned());
-    }
-    write::write(new, &memos, &mut Vec::new())?;
-    for job in jobs {
-        let id = job.id;
-        let lost = copy_job(old, new, job, store)?;
-        losses.extend((lost > 0).then(|| format!("job {id} has lost {lost} results, whose tasks run again")));
-    }
-    let last_job = noted.into_iter().chain(tally).map(|tally| tally.last_job).max().unwrap_or(0);
-    let copied = Tally::of_journal(new)?;
-    Tally { last_job: copied.last_job.max(last_job), ..copied }.save(new)?;
-    checkpoint(new).map(|()| losses)
-}
-
-/// Replaces a damaged journal, and keeps the old files in a folder beside it. A sound one is left alone.
-pub fn salvage(path: &Path, store: &Store) -> Result<(), JournalError> {
-    let Err(fault) = check::check(path) else { return Ok(()) };
-    if !path.exists() {
-        return Err(fault);
-    }
-    let old = check::look_at(path)?;
-    let schema = old.query_row("SELECT count(*) FROM sqlite_schema", [], |_| Ok(()));
-    // Without this, SQLite refuses a file that is shorter than its header says.
-    if schema.is_err() {
-        let _ = old.execute_batch("PRAGMA writable_schema = ON");
-    }
-    let hopeless = |cause: &dyn std::fmt::Display| {
-        failed(path)(format!(
-            "nothing can be salvaged ({cause}). Restore the folder from a backup, or move journal.sqlite* away \
-             to start without its jobs and their files"
-        ))
-    };
-    old.prepare("SELECT 1 FROM jobs, results").map_err(|error| hopeless(&error))?;
-    if format_of(&old, path)? != FORMAT {
-        return Err(hopeless(&"it names no format"));
-    }
-    let draft = path.with_extension("salvaged");
-    ["", WAL, "-shm"].iter().for_each(|suffix| drop(fs::remove_file(beside(&draft, suffix))));
-    let losses = copy(&old, &mut open(&draft, true)?, Tally::noted(path), store).map_err(failed(&draft))?;
-    drop(old);
-    let folder = evidence_folder(path).map_err(failed(path))?;
-    for file in
-        ["", WAL, "-shm", tally::SUFFIX].map(|suffix| beside(path, suffix)).iter().filter(|it| it.exists())
-    {
-        let kept = folder.join(file.file_name().unwrap_or_default());
-        // The main file stays until the new one replaces it, so that a crash here leaves a journal.
-        let moved = if file == path {
-            fs::hard_link(file, &kept).or_else(|_| fs::copy(file, &kept).map(drop))
-        } else {
-            fs::rename(file, kept)
-        };
-        moved.map_err(failed(file))?;
-    }
-    fs::rename(&draft, path).map_err(failed(path))?;
-    tracing::warn!("the journal is salvaged; the damaged one is in {}", folder.display());
-    losses.iter().for_each(|loss| tracing::warn!("{loss}"));
-    Ok(())
 }

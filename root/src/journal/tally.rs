@@ -1,7 +1,8 @@
 //! Counts what has been committed, both in the journal and in a small file beside it. If the journal loses its
 //! end, however cleanly, the difference says what is gone.
 
-use super::{beside, checksum};
+use super::folder::beside;
+use super::schema::checksum;
 use rusqlite::Connection;
 use sapwood_protocol::JobId;
 use std::fs::File;
@@ -27,6 +28,14 @@ impl Tally {
     pub fn save(self, db: &Connection) -> rusqlite::Result<()> {
         let mut update = db.prepare_cached("UPDATE tally SET commits = ?, results = ?, last_job = ?")?;
         update.execute((self.commits, self.results, self.last_job)).map(drop)
+    }
+
+    pub fn highest(self, other: Tally) -> Tally {
+        Tally {
+            commits: self.commits.max(other.commits),
+            results: self.results.max(other.results),
+            last_job: self.last_job.max(other.last_job),
+        }
     }
 
     /// What the file beside this journal says, if it can be trusted.

@@ -1,23 +1,22 @@
-//! Reads SQLite's write-ahead log before SQLite does, which would drop all from the first bad frame in silence.
+//! Looks at what SQLite has left unread of its write-ahead log: it drops all from the first bad frame in silence.
 //!
-//! The log is a header and then frames, each a page with a checksum that runs on from the frame before. A frame
-//! with another salt than the header's is left over from before the log was last restarted.
+//! The log is a header and then frames, each a page. A frame with another salt than the header's is left over
+//! from before the log was last restarted.
 
-use super::PAGE_BYTES;
+use super::schema::PAGE_BYTES;
 use std::fs::File;
-use std::io::{self, BufReader, ErrorKind, Read};
+use std::io::{self, ErrorKind};
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
-const HEADER: usize = 32;
-const FRAME_HEADER: usize = 24;
-const FRAME: usize = FRAME_HEADER + PAGE_BYTES as usize;
+const HEADER: u64 = 32;
+const FRAME: u64 = 24 + PAGE_BYTES;
 const BIG_ENDIAN_MAGIC: [u8; 4] = [0x37, 0x7f, 0x06, 0x83];
 
-/// Where SQLite will stop reading, although the log does not end there.
+/// Where SQLite has stopped reading, although the log does not end there.
 #[derive(Debug, PartialEq)]
 pub struct Break {
     pub offset: u64,
-    /// Those that end in the bad frame or after it.
     pub commits_beyond: u64,
 }
 
@@ -28,89 +27,78 @@ impl Break {
     }
 }
 
-type Sum = [u32; 2];
-
-fn stored_sum(bytes: &[u8]) -> Sum {
-    let (words, _) = bytes.as_chunks();
-    [u32::from_be_bytes(words[0]), u32::from_be_bytes(words[1])]
+/// How many frames SQLite accepts.
+pub fn frames_read(db: &rusqlite::Connection) -> rusqlite::Result<u64> {
+    db.query_row("PRAGMA wal_checkpoint(NOOP)", [], |row| Ok(row.get::<_, i64>(1)?.max(0) as u64))
 }
 
-fn add(sum: Sum, bytes: &[u8], is_big_endian: bool) -> Sum {
-    let word = if is_big_endian { u32::from_be_bytes } else { u32::from_le_bytes };
-    bytes.as_chunks::<4>().0.chunks_exact(2).fold(sum, |[first, second], pair| {
+/// `None` if the header fails its checksum.
+fn salt(header: &[u8; HEADER as usize]) -> Option<&[u8]> {
+    let (words, _) = header.as_chunks::<4>();
+    let word = if words[0] == BIG_ENDIAN_MAGIC { u32::from_be_bytes } else { u32::from_le_bytes };
+    let sum = words[..6].chunks(2).fold([0u32; 2], |[first, second], pair| {
         let first = first.wrapping_add(word(pair[0])).wrapping_add(second);
         [first, second.wrapping_add(word(pair[1])).wrapping_add(first)]
-    })
+    });
+    (sum != [0; 2] && sum.map(u32::to_be_bytes) == words[6..]).then_some(&header[16..24])
 }
 
-pub fn first_break(path: &Path) -> io::Result<Option<Break>> {
-    let mut file = match File::open(path) {
+pub fn break_after(path: &Path, frames_read: u64) -> io::Result<Option<Break>> {
+    let file = match File::open(path) {
         Err(error) if error.kind() == ErrorKind::NotFound => return Ok(None),
-        file => BufReader::with_capacity(64 * FRAME, file?),
+        file => file?,
     };
-    let mut next = |size: usize| {
-        let mut bytes = Vec::with_capacity(size);
-        file.by_ref().take(size as u64).read_to_end(&mut bytes).map(|_| bytes)
-    };
-    let header = next(HEADER)?;
-    if header.len() < HEADER {
-        return Ok((!header.is_empty()).then_some(Break { offset: 0, commits_beyond: 0 }));
+    let (size, mut header) = (file.metadata()?.len(), [0; HEADER as usize]);
+    if size < HEADER {
+        return Ok((size > 0).then_some(Break { offset: 0, commits_beyond: 0 }));
     }
-    let is_big_endian = header[..4] == BIG_ENDIAN_MAGIC;
-    let mut sum = stored_sum(&header[24..]);
-    let is_header_good = sum != [0; 2] && add([0; 2], &header[..24], is_big_endian) == sum;
-    let mut salt = is_header_good.then(|| header[16..24].to_vec());
-    // With whether the bad frame may be a mere leftover.
-    let mut first_bad = (!is_header_good).then_some((0, false));
-    let mut commits_beyond = 0;
-    for offset in (HEADER as u64..).step_by(FRAME) {
-        let frame = next(FRAME)?;
-        if frame.len() < FRAME {
-            // The size limit cuts a restarted log in the middle of a leftover.
-            first_bad = first_bad.or((!frame.is_empty()).then_some((offset, false)));
-            break;
-        }
-        let (is_blank, stored) = (frame[..4] == [0; 4], stored_sum(&frame[16..]));
-        let computed = add(add(sum, &frame[..8], is_big_endian), &frame[FRAME_HEADER..], is_big_endian);
-        let is_sound = !is_blank && computed == stored;
-        if is_sound && salt.is_none() {
-            salt = Some(frame[8..16].to_vec());
-        }
-        let is_current = salt.as_deref() == Some(&frame[8..16]);
-        if !(is_sound && is_current) {
-            first_bad.get_or_insert((offset, !is_blank && !is_current));
-        }
-        commits_beyond += u64::from(first_bad.is_some() && is_current && frame[4..8] != [0; 4]);
-        sum = stored;
+    file.read_exact_at(&mut header, 0)?;
+    let (salt, end) = (salt(&header), HEADER + frames_read * FRAME);
+    let (mut commits_beyond, mut is_leftover) = (0, false);
+    for offset in (end..=size.saturating_sub(FRAME)).step_by(FRAME as usize) {
+        // Its page's number, a size if it ends a commit, and its salt.
+        let mut frame = [0; 16];
+        file.read_exact_at(&mut frame, offset)?;
+        let is_current = salt.is_none_or(|salt| *salt == frame[8..]);
+        is_leftover |= offset == end && !is_current && frame[..4] != [0; 4];
+        commits_beyond += u64::from(is_current && frame[4..8] != [0; 4]);
     }
-    let is_news = |&(_, is_leftover): &(u64, bool)| !is_leftover || commits_beyond > 0;
-    Ok(first_bad.filter(is_news).map(|(offset, _)| Break { offset, commits_beyond }))
+    let is_broken = commits_beyond > 0 || size > end && !is_leftover;
+    Ok(is_broken.then_some(Break { offset: if salt.is_some() { end } else { 0 }, commits_beyond }))
 }
 
 #[cfg(test)]
 mod tests {
+    use super::super::schema;
     use super::*;
-    use std::os::unix::fs::FileExt;
 
     #[test]
     fn leftovers_are_no_break_and_every_byte_before_them_counts() {
         let folder = tempfile::tempdir().unwrap();
-        let db = super::super::open(&folder.path().join("db"), false).unwrap();
+        let [main, log] = ["db", "db-wal"].map(|name| folder.path().join(name));
+        File::create(&main).unwrap();
+        let db = schema::look_at(&main).unwrap();
+        db.execute_batch("PRAGMA synchronous = OFF").unwrap();
+        schema::create(&db, "WAL").and_then(|()| schema::checkpoint(&db)).unwrap();
         let commit = |times| {
             (0..times).for_each(|_| db.execute_batch("UPDATE tally SET commits = commits + 1").unwrap())
         };
         commit(20);
         db.query_row("PRAGMA wal_checkpoint(RESTART)", [], |_| Ok(())).unwrap();
         commit(5);
-        let path = folder.path().join("db-wal");
-        let (good, file) = (std::fs::read(&path).unwrap(), File::options().write(true).open(&path).unwrap());
-        assert_eq!((good.len(), first_break(&path).unwrap()), (HEADER + 20 * FRAME, None));
-        for at in (0..HEADER + FRAME_HEADER).chain((HEADER + FRAME..HEADER + 3 * FRAME).step_by(509)) {
-            file.write_all_at(&[!good[at]], at as u64).unwrap();
-            let found = first_break(&path).unwrap().unwrap();
+        drop(db);
+        let look = || break_after(&log, frames_read(&schema::look_at(&main).unwrap()).unwrap()).unwrap();
+        let (good, file) = (std::fs::read(&log).unwrap(), File::options().write(true).open(&log).unwrap());
+        let before = std::fs::read(&main).unwrap();
+        assert_eq!((good.len() as u64, look()), (HEADER + 20 * FRAME, None));
+        assert!(std::fs::read(&main).unwrap() == before, "looking moves nothing out of the log");
+        for at in (0..HEADER + 24).chain((HEADER + FRAME..HEADER + 3 * FRAME).step_by(509)) {
+            let byte = good[at as usize];
+            file.write_all_at(&[!byte], at).unwrap();
+            let found = look().unwrap();
             let frame_start = at.checked_sub(HEADER).map_or(0, |into| at - into % FRAME);
-            assert_eq!((found.offset, found.is_tail()), (frame_start as u64, false), "byte {at}");
-            file.write_all_at(&good[at..=at], at as u64).unwrap();
+            assert_eq!((found.offset, found.is_tail()), (frame_start, false), "byte {at}");
+            file.write_all_at(&[byte], at).unwrap();
         }
     }
 }

@@ -5,8 +5,8 @@ pub mod utility;
 pub mod wide;
 pub mod workflow;
 
+use crate::memo::Memos;
 use crate::scheduler::{Core, Policy};
-use std::collections::BTreeMap;
 
 /// The flags of `sapwood root` that choose among policies.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -20,7 +20,7 @@ pub struct Choices {
 }
 
 /// `memos` is what they saved before the last restart.
-pub(crate) fn all(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> Vec<Box<dyn Policy>> {
+pub(crate) fn all(core: &Core, memos: &Memos) -> Vec<Box<dyn Policy>> {
     [wide::open, mapping::open, utility::open, workflow::open]
         .iter()
         .filter_map(|open| open(core, memos))

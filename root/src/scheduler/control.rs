@@ -2,7 +2,8 @@
 
 use super::job::{Job, Phase};
 use super::policy::Notice;
-use super::{Core, Scheduler, ledger};
+use super::{Core, Scheduler};
+use crate::memo::Memo;
 use crate::record::{JobRecord, Record, State, TaskRecord, Tries};
 use sapwood_plan::Plan;
 use sapwood_protocol::{AttemptId, Blob, Command, Down, JobId, TaskIndex};
@@ -34,7 +35,7 @@ impl Scheduler {
             ));
         }
         core.next_job += 1;
-        core.save(ledger::NEXT_JOB, &core.next_job.clone());
+        core.save(Memo::NextJob(core.next_job));
         Ok(JobRecord {
             id: core.next_job - 1,
             name: plan.name.clone(),

@@ -106,7 +106,7 @@ impl Job {
         let step = |step: &sapwood_plan::Step| {
             let settings = step.settings.clone();
             let (needs, on, cwd, lasts) = (settings.needs, settings.on, settings.cwd, settings.estimate);
-            let kind = Arc::new(Kind { needs, on, cwd, lasts, avoid: Vec::new() });
+            let kind = Arc::new(Kind { needs, on, cwd, lasts, ..Kind::default() });
             StepState { kind, unfinished: step.count, ..StepState::default() }
         };
         let with_parents = if plan.is_workflow() { plan.len() } else { 0 };

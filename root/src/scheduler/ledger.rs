@@ -1,31 +1,14 @@
 //! The scheduler's side of group commit.
 
 use super::Core;
+use crate::memo::Memo;
 use crate::record::{Batch, Record};
-use sapwood_protocol::{Down, codec};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
-use std::collections::BTreeMap;
-
-pub const EPOCH: &str = "epoch";
-pub const NEXT_JOB: &str = "next-job";
-pub const ROSTER: &str = "roster";
-pub const REVOKED: &str = "revoked";
-
-/// What [`Core::save`] stored under this name, or the default.
-pub fn recall<T: DeserializeOwned + Default>(memos: &BTreeMap<String, Vec<u8>>, name: &str) -> T {
-    memos.get(name).and_then(|bytes| codec::decode_record(bytes).ok()).unwrap_or_default()
-}
+use sapwood_protocol::Down;
 
 impl Core {
     /// Keeps a value across restarts. It is durable with the next batch.
-    pub fn save<T: Serialize>(&mut self, name: &str, value: &T) {
-        self.save_bytes(name, codec::encode(value));
-    }
-
-    /// No bytes at all remove the value.
-    pub fn save_bytes(&mut self, name: &str, bytes: Vec<u8>) {
-        self.batch.records.push(Record::Memo(name.to_owned(), bytes));
+    pub fn save(&mut self, memo: Memo) {
+        self.batch.records.push(Record::Memo(memo));
     }
 
     pub fn has_batch(&self) -> bool {
@@ -53,7 +36,7 @@ impl Core {
             match record {
                 Record::Job(job) => drop(self.shown.insert(job.id, job)),
                 Record::Forget(id) => drop(self.shown.remove(&id)),
-                Record::Memo(name, _) if name == ROSTER => self.roster.unsaved -= 1,
+                Record::Memo(Memo::Roster(_)) => self.roster.unsaved -= 1,
                 _ => {}
             }
         }

@@ -21,15 +21,16 @@ mod tracking;
 mod validate;
 mod views;
 
+pub use crate::record::Stored;
 pub use control::NewJob;
 pub use job::{Job, Phase, StepState};
-pub use ledger::recall;
 pub use order::{InOrder, Order, Pick};
 pub use policy::{Notice, Policy, Wait};
 pub use pool::NodeState;
 pub use tracking::{Attempt, Run};
 pub use views::CANCELLED;
 
+use crate::memo::Memo;
 use crate::policies;
 use crate::record::{Batch, JobRecord};
 use dispatch::KindState;
@@ -52,13 +53,6 @@ pub struct Settings {
     /// The root's own node.
     pub node: NodeId,
     pub policies: policies::Choices,
-}
-
-/// What the journal held at the start.
-#[derive(Clone, Debug, Default)]
-pub struct Stored {
-    pub jobs: Vec<JobRecord>,
-    pub memos: BTreeMap<String, Vec<u8>>,
 }
 
 /// Jobs, nodes and attempts: all of the scheduler but its policies, which act on it.
@@ -115,16 +109,16 @@ impl Scheduler {
         let mut core = Core {
             now: Time::ZERO,
             began,
-            epoch: epoch.max(ledger::recall::<u32>(&stored.memos, ledger::EPOCH).saturating_add(1)),
+            epoch: epoch.max(stored.memos.epoch.saturating_add(1)),
             serial: 0,
             jobs: BTreeMap::new(),
             shown: records.clone(),
             ended: records,
-            next_job: after_last.max(ledger::recall(&stored.memos, ledger::NEXT_JOB)),
+            next_job: after_last.max(stored.memos.next_job),
             attempts: FxHashMap::default(),
             nodes: BTreeMap::new(),
-            roster: Roster::restore(ledger::recall(&stored.memos, ledger::ROSTER)),
-            revoked: ledger::recall(&stored.memos, ledger::REVOKED),
+            roster: Roster::restore(stored.memos.roster.clone()),
+            revoked: stored.memos.revoked.iter().copied().collect(),
             kinds: Vec::new(),
             kinds_changed: false,
             has_too_many_kinds: false,
@@ -140,7 +134,7 @@ impl Scheduler {
             notices: Vec::new(),
             settings,
         };
-        core.save(ledger::EPOCH, &core.epoch.clone());
+        core.save(Memo::Epoch(core.epoch));
         core.send_context();
         let policies = policies::all(&core, &stored.memos);
         Scheduler { core, policies, notices: Vec::new() }

@@ -1,7 +1,8 @@
 //! The nodes of the pool, and waiting for them after a restart.
 
+use super::Core;
 use super::policy::Notice;
-use super::{Core, ledger};
+use crate::memo::Memo;
 use sapwood_protocol::{Command, JobId, Kind, Member, NodeId, Slots, Time, text};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -168,7 +169,7 @@ impl Core {
             .map(|node| (node.member.id(), is_near(node)));
         let roster: Vec<(NodeId, bool)> = present.chain(self.roster.awaited.clone()).collect();
         if roster != self.roster.saved {
-            self.save(ledger::ROSTER, &roster);
+            self.save(Memo::Roster(roster.clone()));
             self.roster.saved = roster;
             self.roster.unsaved += 1;
         }
@@ -193,7 +194,7 @@ impl Core {
         }
         if !self.is_revoked(ticket) {
             self.revoked.push(ticket);
-            self.save(ledger::REVOKED, &self.revoked.clone());
+            self.save(Memo::Revoked(ticket));
             self.send_context();
         }
         Ok(())

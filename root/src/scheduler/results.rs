@@ -51,7 +51,7 @@ impl Core {
         record.width = width;
         let Some(job) = self.jobs.get_mut(&id.job) else { return };
         let end = match job.plan.check_outputs(id.task, &record.outputs) {
-            Err(error) if end == End::Exited(0) => End::Failed(error),
+            Err(error) if end == End::Exited(0) => End::Failed(error.to_string()),
             _ => end,
         };
         if end == End::Exited(0) {

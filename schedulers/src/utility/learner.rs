@@ -47,11 +47,34 @@ struct Rehearsal {
 
 /// Fading sums of what the prices earned above a baseline, as a share of each window's value.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
-struct Lead {
-    weight: f64,
-    weight_squares: f64,
-    sum: f64,
-    squares: f64,
+pub struct Lead {
+    pub weight: f64,
+    pub weight_squares: f64,
+    pub sum: f64,
+    pub squares: f64,
+}
+
+/// All of a [`Learner`] that outlasts a restart, as plain data.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Lessons {
+    /// The arrivals since the last update.
+    pub window: Vec<(JobId, Arrival)>,
+    pub windows: u64,
+    /// The agents' least-squares sums: their matrix, each feature's squares, and each agent's rewards.
+    pub matrix: [[f64; 8]; 8],
+    pub squares: [f64; 8],
+    pub rewards: [[f64; 8]; 2],
+    pub prices: Prices,
+    /// Over NDP-RUU and over BDP-RUU.
+    pub leads: [Lead; 2],
+}
+
+impl From<Lessons> for Learner {
+    fn from(lessons: Lessons) -> Learner {
+        let Lessons { window, windows, matrix, squares, rewards, prices, leads } = lessons;
+        let experience = Experience { matrix, squares, rewards };
+        Learner { window, windows, experience, prices, leads, rehearsal: None }
+    }
 }
 
 impl Lead {
@@ -81,6 +104,12 @@ impl Learner {
         } else {
             Policy::BdpRuu
         }
+    }
+
+    pub fn lessons(&self) -> Lessons {
+        let Learner { windows, prices, leads, .. } = *self;
+        let Experience { matrix, squares, rewards } = self.experience;
+        Lessons { window: self.window.clone(), windows, matrix, squares, rewards, prices, leads }
     }
 
     pub fn prices(&self) -> Prices {

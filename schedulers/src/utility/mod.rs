@@ -18,7 +18,7 @@ mod storage;
 mod value;
 
 pub use job::{Capacity, Job, JobId, value_after};
-pub use learner::{Learner, WINDOW};
+pub use learner::{Lead, Learner, Lessons, WINDOW};
 pub use model::{Arrival, simulate};
 pub use pool::{Action, Phase, Totals};
 pub use rule::Prices;

@@ -45,9 +45,9 @@ pub(super) struct Step {
 /// Both agents see the same states, so they share the matrix and differ in their rewards.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Experience {
-    matrix: [Features; SIZE],
-    squares: Features,
-    rewards: [Features; 2],
+    pub matrix: [Features; SIZE],
+    pub squares: Features,
+    pub rewards: [Features; 2],
 }
 
 #[derive(Clone, Copy)]

@@ -7,6 +7,7 @@ use rand::Rng;
 use rand::seq::IteratorRandom;
 use sapwood_protocol::node::Event;
 use sapwood_protocol::{AttemptId, Blob, Down, JobId, Task, TaskIndex, Time, Tuning, Up, Worker};
+use sapwood_root::memo::Memos;
 use sapwood_root::record::{Batch, JobRecord, Record, State, TaskRecord};
 use sapwood_root::scheduler::{CANCELLED, NewJob, Scheduler, Settings, Stored};
 use std::collections::BTreeMap;
@@ -18,7 +19,7 @@ pub struct Disk {
     pub jobs: BTreeMap<JobId, JobRecord>,
     pub results: BTreeMap<(JobId, TaskIndex), TaskRecord>,
     pub last_result: Time,
-    memos: BTreeMap<String, Vec<u8>>,
+    memos: Memos,
     /// The simulation's own notes: each job's workload by the epoch that took it, and how often a task started.
     workloads: BTreeMap<(JobId, u32), usize>,
     starts: BTreeMap<(JobId, TaskIndex), u32>,
@@ -233,9 +234,8 @@ impl World {
                         ));
                     }
                 }
-                Record::Memo(name, value) if value.is_empty() => drop(self.disk.memos.remove(name)),
-                Record::Memo(name, value) => drop(self.disk.memos.insert(name.clone(), value.clone())),
-                Record::Inputs(..) | Record::Landed(..) | Record::Forget(_) => {}
+                Record::Memo(memo) => self.disk.memos.apply(memo.clone()),
+                Record::Addition(..) | Record::Inputs(..) | Record::Landed(..) | Record::Forget(_) => {}
             }
         }
         Ok(())

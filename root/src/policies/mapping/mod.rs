@@ -12,6 +12,7 @@ mod times;
 
 pub use times::{PairView, TIMES_TOPIC, TimesView};
 
+use crate::memo::Memos;
 use crate::scheduler::{Core, Notice, Phase, Policy, Wait};
 use bag::{Bag, BagId};
 use clap::ValueEnum;
@@ -23,7 +24,7 @@ use sapwood_schedulers::mapping::Policy as Rule;
 use std::collections::{BTreeMap, BTreeSet};
 use times::{Times, step_key};
 
-pub(super) fn open(_: &Core, memos: &BTreeMap<String, Vec<u8>>) -> Option<Box<dyn Policy>> {
+pub(super) fn open(_: &Core, memos: &Memos) -> Option<Box<dyn Policy>> {
     Some(Box::new(Mapper { times: Times::restore(memos), ..Mapper::default() }))
 }
 

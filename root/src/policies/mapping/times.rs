@@ -1,8 +1,9 @@
 //! Learning from every job's tasks, and keeping the table across restarts.
 
-use crate::scheduler::{Core, Job, recall};
+use crate::memo::{Memo, Memos};
+use crate::scheduler::{Core, Job};
 use sapwood_plan::{Plan, Step};
-use sapwood_protocol::{Finished, JobId, Slots, Time, codec};
+use sapwood_protocol::{Finished, JobId, Slots, Time};
 use sapwood_schedulers::mapping::{Measures, TimeTable};
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
@@ -11,10 +12,9 @@ use std::time::Duration;
 
 /// Ask for this to get a [`TimesView`].
 pub const TIMES_TOPIC: &str = "times";
-const MEMO: &str = "times-1";
 /// While jobs run. When the last ends, the table is saved as soon as its size allows.
 const SAVE_EVERY: Duration = Duration::from_secs(30);
-const REST_PER_BYTE: Duration = Duration::from_micros(1);
+const REST_PER_PAIR: Duration = Duration::from_micros(50);
 /// A longer key is cut, and ends in a hash of the whole.
 const KEY_MAX: usize = 160;
 
@@ -56,8 +56,8 @@ pub struct Times {
 }
 
 impl Times {
-    pub fn restore(memos: &BTreeMap<String, Vec<u8>>) -> Times {
-        Times { table: recall(memos, MEMO), ..Times::default() }
+    pub fn restore(memos: &Memos) -> Times {
+        Times { table: memos.task_times.clone(), ..Times::default() }
     }
 
     /// Also tells other policies, through the job, how long its steps took before.
@@ -99,10 +99,9 @@ impl Times {
 
     pub fn save_if_due(&mut self, core: &mut Core) {
         if self.next_save().is_some_and(|at| at <= core.now) {
-            let bytes = codec::encode(&self.table);
-            self.rested = core.now + REST_PER_BYTE * bytes.len() as u32;
+            self.rested = core.now + REST_PER_PAIR * self.table.pairs().count() as u32;
             (self.has_news, self.saved) = (false, core.now);
-            core.save_bytes(MEMO, bytes);
+            core.save(Memo::TaskTimes(self.table.clone()));
         }
     }
 

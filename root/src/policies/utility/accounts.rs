@@ -1,15 +1,11 @@
 //! What jobs have earned. It is reckoned from when they really ended, whatever the scheduler expected.
 
-use crate::scheduler::{CANCELLED, Core, Job, recall};
+use crate::memo::{Memo, Memos, Receipt, Totals};
+use crate::scheduler::{CANCELLED, Core, Job};
 use sapwood_protocol::JobId;
 use sapwood_schedulers::utility::{Learner, value_after};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 
-const TOTALS: &str = "value-totals-1";
-const LEARNER: &str = "value-learner-1";
-/// Followed by the job's number.
-const RECEIPT: &str = "value-receipt-1/";
 /// Older jobs stay in the totals, but `status` no longer says what each earned.
 const RECEIPTS_MAX: usize = 10_000;
 /// The most that the scheduler takes, and far from making a sum overflow.
@@ -42,40 +38,19 @@ impl Terms {
     }
 }
 
-/// Of the jobs that have ended. Cancelled ones do not count.
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Totals {
-    pub earned: f64,
-    pub missed: f64,
-    pub on_time: u64,
-    pub late: u64,
-    pub failed: u64,
-    pub tasks_stopped: u64,
-}
-
-#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub struct Receipt {
-    pub value: f64,
-    pub earned: f64,
-    /// How long after its deadline it ended. `None` if it failed.
-    pub late_s: Option<f64>,
-}
-
 pub struct Accounts {
     pub totals: Totals,
     pub receipts: BTreeMap<JobId, Receipt>,
 }
 
 impl Accounts {
-    pub fn restore(memos: &BTreeMap<String, Vec<u8>>) -> (Accounts, Learner) {
-        let receipt = |name: &String| Some((name.strip_prefix(RECEIPT)?.parse().ok()?, recall(memos, name)));
-        let receipts = memos.keys().filter_map(receipt).collect();
-        (Accounts { totals: recall(memos, TOTALS), receipts }, recall(memos, LEARNER))
+    pub fn restore(memos: &Memos) -> (Accounts, Learner) {
+        (Accounts { totals: memos.totals, receipts: memos.receipts.clone() }, memos.lessons.clone().into())
     }
 
     /// Saved in the batch that ends the job, so that a crash can neither lose it nor count it twice.
     pub fn close(&mut self, core: &mut Core, id: JobId, terms: Terms, learner: &Learner) {
-        core.save(LEARNER, learner);
+        core.save(Memo::Lessons(Box::new(learner.lessons())));
         let Some(record) = core.record(id).filter(|record| record.halted.as_deref() != Some(CANCELLED))
         else {
             return;
@@ -88,12 +63,12 @@ impl Accounts {
             late_s: is_done.then(|| (elapsed_s - terms.deadline_s).max(0.0)),
         };
         self.book(core, receipt, 1);
-        core.save(&format!("{RECEIPT}{id}"), &receipt);
+        core.save(Memo::Receipt(id, Some(receipt)));
         self.receipts.insert(id, receipt);
         if self.receipts.len() > RECEIPTS_MAX
             && let Some((oldest, _)) = self.receipts.pop_first()
         {
-            core.save_bytes(&format!("{RECEIPT}{oldest}"), Vec::new());
+            core.save(Memo::Receipt(oldest, None));
         }
     }
 
@@ -101,7 +76,7 @@ impl Accounts {
     pub fn reopen(&mut self, core: &mut Core, id: JobId) -> bool {
         let Some(receipt) = self.receipts.remove(&id) else { return false };
         self.book(core, receipt, -1);
-        core.save_bytes(&format!("{RECEIPT}{id}"), Vec::new());
+        core.save(Memo::Receipt(id, None));
         true
     }
 
@@ -115,6 +90,6 @@ impl Accounts {
             Some(_) => &mut totals.on_time,
         };
         *count = count.saturating_add_signed(sign.into());
-        core.save(TOTALS, totals);
+        core.save(Memo::Totals(*totals));
     }
 }

@@ -8,9 +8,10 @@ mod report;
 mod shape;
 mod steer;
 
-pub use accounts::Totals;
+pub use crate::memo::Totals;
 pub use report::{OpenJob, VALUE_TOPIC, ValueView};
 
+use crate::memo::Memos;
 use crate::scheduler::{Core, Notice, Policy, Wait};
 use accounts::{Accounts, Terms};
 use sapwood_plan::Plan;
@@ -42,7 +43,7 @@ impl Default for Choices {
     }
 }
 
-pub(super) fn open(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> Option<Box<dyn Policy>> {
+pub(super) fn open(core: &Core, memos: &Memos) -> Option<Box<dyn Policy>> {
     let (accounts, learner) = Accounts::restore(memos);
     Some(Box::new(Broker {
         scheduler: Scheduler::new(core.settings.policies.utility.utility_policy, learner).steady(),

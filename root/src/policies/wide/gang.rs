@@ -2,18 +2,16 @@
 
 use super::holds::{Claim, from_unix, width_of};
 use super::{TaskKey, is_awaited};
+use crate::memo::{self, Memo, Memos};
 use crate::scheduler::{Core, Phase};
-use sapwood_protocol::{AttemptId, Command, HoldId, NodeId, Rank, Time, Worker, codec};
-use serde::{Deserialize, Serialize};
+use sapwood_protocol::{AttemptId, Command, HoldId, NodeId, Rank, Time, Worker};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-const MEMO: &str = "wide-gang-1/";
 /// A pulled task can take a slot while the hold is on its way. The gang waits this long for it, and then lets go.
 const RACE_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What survives a restart.
-#[derive(Serialize, Deserialize)]
 struct Saved {
     key: TaskKey,
     claim: Claim,
@@ -89,8 +87,7 @@ impl Gang {
         Some(gang)
     }
 
-    pub fn restore(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> BTreeMap<TaskKey, Gang> {
-        let own = memos.iter().filter(|(name, _)| name.starts_with(MEMO));
+    pub fn restore(core: &Core, memos: &Memos) -> BTreeMap<TaskKey, Gang> {
         let gang = |saved: Saved| Gang {
             stage: Stage::Restored,
             since: Time::ZERO,
@@ -101,7 +98,13 @@ impl Gang {
             refusals: Vec::new(),
             saved,
         };
-        let saved = own.filter_map(|(_, bytes)| codec::decode_record::<Saved>(bytes).ok());
+        let saved = memos.gangs.iter().map(|(&key, it)| Saved {
+            key,
+            claim: Claim::restore(&it.claim),
+            copies: it.copies.clone(),
+            leader_only: it.leader_only,
+            ends: it.ends,
+        });
         saved.map(|saved| (saved.key, gang(saved))).collect()
     }
 
@@ -227,7 +230,7 @@ impl Gang {
         self.saved.claim.tell(core, Command::Go);
         (self.stage, self.since, self.is_saved) = (Stage::Running, core.now, true);
         self.saved.ends = self.length.map(|length| core.unix_time(core.now + length));
-        core.save(&self.memo(), &self.saved);
+        core.save(Memo::Gang(self.saved.key, Some(Box::new(self.memo()))));
         if !self.saved.leader_only {
             self.release(core);
         }
@@ -266,13 +269,13 @@ impl Gang {
     fn disband(&mut self, core: &mut Core, progress: Progress) -> Progress {
         self.release(core);
         if self.is_saved {
-            core.save_bytes(&self.memo(), Vec::new());
+            core.save(Memo::Gang(self.saved.key, None));
         }
         progress
     }
 
-    fn memo(&self) -> String {
-        let (job, task) = self.saved.key;
-        format!("{MEMO}{job}/{task}")
+    fn memo(&self) -> memo::Gang {
+        let Saved { leader_only, ends, .. } = self.saved;
+        memo::Gang { claim: self.saved.claim.memo(), copies: self.saved.copies.clone(), leader_only, ends }
     }
 }

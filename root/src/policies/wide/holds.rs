@@ -1,8 +1,9 @@
 //! The root's side of leased holds.
 
+use crate::memo;
+pub use crate::memo::Seat;
 use crate::scheduler::Core;
-use sapwood_protocol::{Command, Hold, HoldId, NodeId, Slots, Time, Worker};
-use serde::{Deserialize, Serialize};
+use sapwood_protocol::{Command, Hold, HoldId, NodeId, Slots, Time};
 use std::time::Duration;
 
 /// Ids begin with the root's epoch, as nodes keep holds across its restarts.
@@ -19,32 +20,31 @@ impl HoldIds {
     }
 }
 
-/// Some copies of a task on one node.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Seat {
-    pub worker: Worker,
-    pub site: Option<String>,
-    pub copies: u32,
-}
-
 pub fn width_of(seats: &[Seat]) -> u32 {
     seats.iter().map(|seat| seat.copies).sum()
 }
 
 /// Slots on several nodes, held under one id.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Claim {
     pub id: HoldId,
     /// Of one copy.
     pub needs: Slots,
     pub seats: Vec<Seat>,
-    #[serde(skip)]
     pub renew_at: Time,
 }
 
 impl Claim {
     pub fn new(id: HoldId, needs: Slots, seats: Vec<Seat>) -> Claim {
         Claim { id, needs, seats, renew_at: Time::ZERO }
+    }
+
+    pub fn restore(saved: &memo::Claim) -> Claim {
+        Claim::new(saved.id, saved.needs.clone(), saved.seats.clone())
+    }
+
+    pub fn memo(&self) -> memo::Claim {
+        memo::Claim { id: self.id, needs: self.needs.clone(), seats: self.seats.clone() }
     }
 
     pub fn uses(&self, node: NodeId) -> bool {

@@ -14,6 +14,7 @@ mod reservation;
 mod sites;
 mod want;
 
+use crate::memo::Memos;
 use crate::scheduler::{Core, Notice, Phase, Policy, Wait};
 use gang::{Gang, Progress};
 use holds::HoldIds;
@@ -46,7 +47,7 @@ struct Wide {
     next_review: Option<Time>,
 }
 
-pub(super) fn open(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> Option<Box<dyn Policy>> {
+pub(super) fn open(core: &Core, memos: &Memos) -> Option<Box<dyn Policy>> {
     let choices = &core.settings.policies.batch;
     Some(Box::new(Wide {
         sites: Sites::restore(&choices.site_speeds, memos),

@@ -3,20 +3,18 @@
 use super::TaskKey;
 use super::floor::{Floor, NEVER, Plot, Tenant};
 use super::holds::{Claim, Seat, from_unix};
+use crate::memo::{self, Memo, Memos};
 use crate::scheduler::Core;
-use sapwood_protocol::{Command, NodeId, Slots, Time, codec};
-use serde::{Deserialize, Serialize};
+use sapwood_protocol::{Command, NodeId, Slots, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const MEMO: &str = "wide-reservation-1/";
 /// A reservation stays on its nodes for this long, and for twice as long after each move. Were it free to follow
 /// whichever nodes look best, those that it left would fill up again and none might ever drain.
 const STAY_MIN: Duration = Duration::from_millis(500);
 /// Nodes are told of a new due time once it is off by this much, or by a tenth of the time left.
 const DRIFT_MIN: Duration = Duration::from_millis(20);
 
-#[derive(Serialize, Deserialize)]
 struct Saved {
     currency: String,
     key: TaskKey,
@@ -62,8 +60,7 @@ impl Reservation {
         Reservation { saved, due, told: NEVER, is_saved, since, stay, stays_until, is_ripe, binds_gangs }
     }
 
-    pub fn restore(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> BTreeMap<String, Reservation> {
-        let own = memos.iter().filter(|(name, _)| name.starts_with(MEMO));
+    pub fn restore(core: &Core, memos: &Memos) -> BTreeMap<String, Reservation> {
         let restore = |saved: Saved| {
             let due = saved.due.map_or(NEVER, |due| from_unix(core, due));
             // What ran before the restart has its start clipped to zero, and must count as older.
@@ -71,7 +68,13 @@ impl Reservation {
                 Reservation { told: due, is_saved: true, ..Reservation::of(saved, due, Time(1)) };
             (reservation.saved.currency.clone(), reservation)
         };
-        own.filter_map(|(_, bytes)| codec::decode_record(bytes).ok()).map(restore).collect()
+        let saved = memos.reservations.iter().map(|(currency, it)| Saved {
+            currency: currency.clone(),
+            key: it.task,
+            claim: Claim::restore(&it.claim),
+            due: it.due,
+        });
+        saved.map(restore).collect()
     }
 
     pub fn key(&self) -> TaskKey {
@@ -144,7 +147,7 @@ impl Reservation {
         }
         if !self.is_saved || (due == NEVER) != (told == NEVER) {
             self.saved.due = (due != NEVER).then(|| core.unix_time(due));
-            core.save(&self.memo(), &self.saved);
+            core.save(Memo::Reservation(self.saved.currency.clone(), Some(Box::new(self.memo()))));
         }
         (self.told, self.is_saved) = (due, true);
     }
@@ -155,11 +158,11 @@ impl Reservation {
             self.saved.claim.tell(core, Command::Unhold);
         }
         if is_last {
-            core.save_bytes(&self.memo(), Vec::new());
+            core.save(Memo::Reservation(self.saved.currency.clone(), None));
         }
     }
 
-    fn memo(&self) -> String {
-        format!("{MEMO}{}", self.saved.currency)
+    fn memo(&self) -> memo::Reservation {
+        memo::Reservation { task: self.saved.key, claim: self.saved.claim.memo(), due: self.saved.due }
     }
 }

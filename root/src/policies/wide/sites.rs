@@ -1,13 +1,13 @@
 //! The sites' numbers, and their speeds: given, or learned from steps whose tasks ran on several sites.
 
-use crate::scheduler::{Core, NodeState, recall};
+use crate::memo::{Memo, Memos};
+use crate::scheduler::{Core, NodeState};
 use sapwood_protocol::{Finished, JobId, NodeId};
 use sapwood_schedulers::batch::SiteId;
 use serde_json::json;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const MEMO: &str = "site-speeds-1";
 /// Shorter tasks tell more of overheads than of speed.
 const TELLING: Duration = Duration::from_millis(200);
 /// What is believed of a site counts for this many tasks.
@@ -34,8 +34,8 @@ pub struct Sites {
 }
 
 impl Sites {
-    pub fn restore(given: &[(String, f64)], memos: &BTreeMap<String, Vec<u8>>) -> Sites {
-        let (given, learned) = (given.iter().cloned().collect(), recall(memos, MEMO));
+    pub fn restore(given: &[(String, f64)], memos: &Memos) -> Sites {
+        let (given, learned) = (given.iter().cloned().collect(), memos.site_speeds.clone());
         Sites { ids: BTreeMap::new(), names: Vec::new(), given, learned, times: BTreeMap::new() }
     }
 
@@ -102,7 +102,7 @@ impl Sites {
         let compared: Vec<_> = steps.into_values().filter(|by_site| by_site.len() > 1).collect();
         compared.iter().for_each(|by_site| self.learn(by_site));
         if !compared.is_empty() {
-            core.save(MEMO, &self.learned);
+            core.save(Memo::SiteSpeeds(self.learned.clone()));
         }
     }
 
@@ -137,7 +137,7 @@ mod tests {
 
     /// The speeds after a job whose 98 tasks on each site took these times.
     fn learned(given: &[(String, f64)], seconds: [f64; 2]) -> [f64; 2] {
-        let mut sites = Sites::restore(given, &BTreeMap::new());
+        let mut sites = Sites::restore(given, &Memos::default());
         let ids = ["east", "west"].map(|name| sites.add(&Some(name.to_owned())));
         sites.learn(&ids.into_iter().zip(seconds.map(|time| Times(98.0, 98.0 * time.ln()))).collect());
         ids.map(|site| (sites.speed(site) * 10.0).round() / 10.0)

@@ -12,7 +12,8 @@ mod times;
 pub use model::{Model, policy_of, step_seconds, whole_needs};
 pub use times::Times;
 
-use crate::scheduler::{Core, Job, Notice, Policy, Wait, recall};
+use crate::memo::{Memo, Memos};
+use crate::scheduler::{Core, Job, Notice, Policy, Wait};
 use flow::Flow;
 use planner::Planner;
 use rivals::Rivals;
@@ -22,7 +23,6 @@ use sapwood_schedulers::dag;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-const TIMES_MEMO: &str = "workflow-times-1";
 const REVIEW_SPACING: Duration = Duration::from_millis(500);
 const SAVE_SPACING: Duration = Duration::from_secs(30);
 const POLL_SPACING: Duration = Duration::from_millis(20);
@@ -54,8 +54,8 @@ pub struct Choices {
     pub times: Times,
 }
 
-pub(super) fn open(core: &Core, memos: &BTreeMap<String, Vec<u8>>) -> Option<Box<dyn Policy>> {
-    let (choices, saved) = (&core.settings.policies.workflow, recall::<Times>(memos, TIMES_MEMO));
+pub(super) fn open(core: &Core, memos: &Memos) -> Option<Box<dyn Policy>> {
+    let (choices, saved) = (&core.settings.policies.workflow, Times(memos.workflow_times.clone()));
     let times = if saved.is_empty() { choices.times.clone() } else { saved };
     Some(Box::new(Workflows { turns: choices.workflows, times, ..Workflows::default() }))
 }
@@ -117,7 +117,7 @@ impl Workflows {
     fn remember(&mut self, core: &mut Core, lessons: BTreeMap<u64, f64>) {
         if !lessons.is_empty() {
             self.times.learn(lessons);
-            core.save(TIMES_MEMO, &self.times);
+            core.save(Memo::WorkflowTimes(self.times.0.clone()));
         }
     }
 

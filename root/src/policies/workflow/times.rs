@@ -9,7 +9,7 @@ const STEPS_MAX: usize = 4096;
 
 /// Mean seconds of a task by its step's key, the latest last.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Times(Vec<(u64, f64)>);
+pub struct Times(pub(super) Vec<(u64, f64)>);
 
 impl Times {
     /// What a root answers with its times.
