@@ -3,10 +3,10 @@
 //! The cases are `lines`, `workflow` and `steps`. Times are CPU time; memory is the peak so far.
 
 use anyhow::{Context, Result, bail};
-use sapwood_plan::{JobOptions, Plan, SourceOption, Sources, prepare};
-use sapwood_protocol::{Blob, FileEntry, TaskIndex, codec};
+use sapwood_plan::{JobOptions, SourceOption, Sources, prepare, stored};
+use sapwood_protocol::{Blob, FileEntry, TaskIndex};
 use std::fs::{self, File};
-use std::io::{BufWriter, Write};
+use std::io::{BufReader, BufWriter, Write};
 use std::path::Path;
 
 struct NoFiles;
@@ -47,7 +47,11 @@ fn write_each(path: &Path, count: u32, text: impl Fn(u32) -> String) -> Result<(
 fn measure_plan(options: &JobOptions, folder: &Path) -> Result<()> {
     let plan = timed("plan", || prepare(options, folder))?.plan;
     timed("expand every task", || (0..plan.len()).try_for_each(|task| plan.spec(task, &NoFiles).map(drop)))?;
-    timed("encode and decode", || codec::decode_record::<Plan>(&codec::encode(&plan)))?;
+    let (path, mut out) = (folder.join("job"), BufWriter::new(File::create(folder.join("job"))?));
+    timed("store", || stored::write(&plan, &[], &mut out).and_then(|()| out.flush()))?;
+    drop(plan);
+    let mut source = BufReader::new(File::open(path)?);
+    timed("read back", || stored::read(&mut source))?;
     Ok(())
 }
 

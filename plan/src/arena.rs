@@ -15,15 +15,11 @@ pub(crate) fn ends_are_sound(ends: &[u32], total: usize) -> bool {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Texts {
-    text: String,
-    ends: Vec<u32>,
+    pub text: String,
+    pub ends: Vec<u32>,
 }
 
 impl Texts {
-    pub fn from_parts(text: String, ends: Vec<u32>) -> Texts {
-        Texts { text, ends }
-    }
-
     /// Callers keep [`Texts::bytes`] under `LIST_MAX`.
     pub fn push(&mut self, text: &str) {
         self.text.push_str(text);
@@ -53,8 +49,8 @@ impl Texts {
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Lists {
-    values: Vec<u32>,
-    ends: Vec<u32>,
+    pub values: Vec<u32>,
+    pub ends: Vec<u32>,
 }
 
 impl Lists {

@@ -66,10 +66,13 @@ impl Written {
 pub(crate) enum Command {
     Words(Vec<Template>),
     Script(Script),
-    Rehearsal { output_bytes: u64 },
 }
 
 impl Command {
+    pub fn rehearsal(output_bytes: u64) -> Command {
+        Command::Words(vec![Template::literal("rehearse"), Template::literal(&output_bytes.to_string())])
+    }
+
     /// With `append` and no placeholder, each file or line becomes a last argument.
     pub fn new(written: &Written, sources: &[Source], append: bool) -> Result<Command, PlanError> {
         let parse = |text: &String| Template::parse(text, sources);
@@ -106,7 +109,6 @@ impl Command {
         match self {
             Command::Words(words) => words,
             Command::Script(script) => std::slice::from_ref(&script.template),
-            Command::Rehearsal { .. } => &[],
         }
     }
 

@@ -22,6 +22,7 @@ mod read;
 mod shell;
 mod source;
 mod spec;
+pub mod stored;
 mod template;
 mod validate;
 mod warnings;

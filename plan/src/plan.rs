@@ -89,8 +89,12 @@ impl Step {
         let mut signature = format!("{}: {}", self.name, words.collect::<Vec<_>>().join(" "));
         if !self.env.is_empty() {
             // Hashed, because values may be secrets and the signature is shown.
-            let mut env: Vec<_> =
-                self.env.iter().map(|(name, value)| (name, value.render_with(|_| "{}".into()))).collect();
+            // Learned times are stored under it, so what is hashed never changes.
+            let mut env: Vec<(&str, String)> = self
+                .env
+                .iter()
+                .map(|(name, value)| (name.as_str(), value.render_with(|_| "{}".into())))
+                .collect();
             env.sort();
             let hash = blake3::hash(&sapwood_protocol::codec::encode(&env));
             signature += &format!(" [env {}]", &hash.to_hex()[..6]);
@@ -148,11 +152,11 @@ pub struct Plan {
 }
 
 impl Plan {
-    /// Tasks that only take time and move bytes. Task `i` reads file `i`, and leaves a file `out`.
+    /// A job of `rehearse OUTPUT_BYTES`, for the emulator. Task `i` reads file `i`, and leaves a file `out`.
+    #[doc(hidden)]
     pub fn rehearsal(tasks: u32, input_bytes: u64, output_bytes: u64) -> Plan {
         let settings = StepSettings { needs: Slots::cpus(1), ..StepSettings::default() };
-        let mut step =
-            Step::new("rehearsal".to_owned(), tasks, settings, Command::Rehearsal { output_bytes });
+        let mut step = Step::new("rehearsal".to_owned(), tasks, settings, Command::rehearsal(output_bytes));
         step.sources.push(Source::Range { start: 1, step: 1, count: tasks, digits: 0 });
         step.outputs.extend((output_bytes > 0).then(|| PathTemplate::exact(Template::literal("out"))));
         let mut inputs = Inputs::default();

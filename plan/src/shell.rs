@@ -14,7 +14,7 @@ use std::collections::VecDeque;
 
 /// What surrounds a place in a script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-enum Context {
+pub(crate) enum Context {
     Plain,
     Parentheses,
     Backticks,
@@ -34,7 +34,7 @@ pub(crate) struct Script {
     pub strict: bool,
     pub template: Template,
     /// One for each placeholder.
-    contexts: Vec<Context>,
+    pub contexts: Vec<Context>,
 }
 
 impl Script {

@@ -44,13 +44,9 @@ impl Step {
                 env.push((name.clone(), value));
             }
         }
-        let mode = match self.command {
-            Command::Rehearsal { output_bytes } => Mode::Rehearsal { output_bytes },
-            _ if self.settings.persistent => Mode::Persistent { line: items.joined('\t') },
-            _ => Mode::Process,
-        };
+        let mode = if self.settings.persistent { Mode::Persistent { line: items.joined('\t') } } else { Mode::Process };
         let (cwd, timeout) = (self.settings.cwd.clone(), self.settings.timeout);
-        (TaskSpec { argv, env, cwd, timeout, mode, inputs: Vec::new(), outputs: Vec::new() }, bytes)
+        (TaskSpec { argv, env, cwd, timeout, mode, ..TaskSpec::default() }, bytes)
     }
 }
 
@@ -221,9 +217,8 @@ pub fn describe(plan: &Plan, task: TaskIndex) -> String {
         _ => spec.argv.iter().map(|word| shell_word(word)).collect::<Vec<_>>().join(" "),
     };
     let line = match spec.mode {
-        Mode::Process => command,
         Mode::Persistent { line } => format!("{command} <<< {}", shell_word(&line)),
-        Mode::Rehearsal { .. } => step.name.clone(),
+        _ => command,
     };
     printable(&line).into_owned()
 }

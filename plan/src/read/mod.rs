@@ -42,5 +42,5 @@ pub(crate) fn lines(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
     }
     bytes.truncate(packed);
     bytes.shrink_to_fit();
-    Ok(Texts::from_parts(String::from_utf8(bytes).map_err(|cause| fault!(BadList, "{cause}"))?, ends))
+    Ok(Texts { text: String::from_utf8(bytes).map_err(|cause| fault!(BadList, "{cause}"))?, ends })
 }

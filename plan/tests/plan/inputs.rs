@@ -1,6 +1,6 @@
 use crate::{Folder, blob, file};
 use sapwood_plan::Plan;
-use sapwood_protocol::{Content, Declared, Mode};
+use sapwood_protocol::{Content, Declared};
 use std::fs;
 use std::os::unix::fs::symlink;
 
@@ -101,7 +101,7 @@ fn a_rehearsal_gives_each_task_its_own_file() {
     let plan = Plan::rehearsal(3, 5, 9);
     assert_eq!((plan.validate(), plan.files_of(2), plan.input_bytes(2)), (Ok(()), vec![2], 5));
     let job = crate::Job { plan, blobs: vec![blob("a"), blob("b")], left: Default::default() };
-    assert_eq!(job.spec(1).mode, Mode::Rehearsal { output_bytes: 9 });
+    assert_eq!(job.spec(1).argv, ["rehearse", "9"]);
     assert_eq!(job.spec(1).blobs().collect::<Vec<_>>(), [blob("b")]);
     assert_eq!(job.plan.check_outputs(1, &[file("out", "")]), Ok(()));
     assert!(job.plan.spec(2, &job).unwrap_err().to_string().contains("has not arrived"));

@@ -1,5 +1,5 @@
 use crate::Folder;
-use sapwood_protocol::{Mode, codec};
+use sapwood_protocol::Mode;
 
 #[test]
 fn sources_combine_in_the_order_typed_and_the_last_varies_fastest() {
@@ -19,7 +19,7 @@ fn ranges_are_inclusive_and_take_no_room() {
     assert_eq!(folder.job("--range 08..12:2 -- e {}").commands(), ["e 08", "e 10", "e 12"]);
     let job = folder.job("--range 1..100000000 --output {}.txt -- e {}");
     assert_eq!(job.spec(99_999_999).argv, ["e", "100000000"]);
-    assert!(codec::encode(&job.plan).len() < 200);
+    assert!(job.stored().len() < 200);
     folder.refuses("--range 5..1 -- e", "is empty");
     folder.refuses("--range 1..2:0 -- e", "no range");
     folder.refuses("--range -9223372036854775808..9223372036854775807 -- e", "over the limit");

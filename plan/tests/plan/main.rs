@@ -4,6 +4,7 @@ mod damaged;
 mod inputs;
 mod items;
 mod placeholders;
+mod stored;
 mod tables;
 mod workflows;
 
@@ -86,6 +87,12 @@ impl Job {
 
     fn inputs(&self, task: TaskIndex) -> Vec<String> {
         self.spec(task).inputs.into_iter().map(|entry| entry.path).collect()
+    }
+
+    fn stored(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        sapwood_plan::stored::write(&self.plan, &self.blobs, &mut bytes).unwrap();
+        bytes
     }
 
     fn commands(&self) -> Vec<String> {
