@@ -1,6 +1,6 @@
 //! Measures planning alone: `cargo run --release -p sapwood-plan --example measure -- lines 1000000`.
 //!
-//! The cases are `lines`, `workflow` and `steps`. Times are CPU time; memory is the peak so far.
+//! The cases are `lines`, `workflow`, `steps` and `chain`. Times are CPU time; memory is the peak so far.
 
 use anyhow::{Context, Result, bail};
 use sapwood_plan::{JobOptions, SourceOption, Sources, prepare, stored};
@@ -76,7 +76,19 @@ fn main() -> Result<()> {
             let input = if at == 0 { String::new() } else { format!("input = ['{}', '{}']", at / 2, at / 3) };
             format!("[[task]]\ncommand = ['touch', '{at}']\noutput = '{at}'\n{input}")
         })?,
-        other => bail!("`{other}` is none of lines, workflow and steps"),
+        "chain" => write_each(&file, count, |at| {
+            // In turn, steps find the one before by their files' endings, by a glob's output, and by folder.
+            let (next, command) = (at + 1, "command = ['e']");
+            let keys = match at % 4 {
+                0 if at == 0 => "output = 'a.1'".to_owned(),
+                0 => format!("each-file = 'd{at}/*'\noutput = '{{/.}}.{next}'"),
+                1 => format!("each-file = '*.{at}'\noutput = '{{.}}.{next}'"),
+                2 => format!("input = '*.{at}'\noutput = '*.{next}'"),
+                _ => format!("input = ['*.{at}', 'b.{at}']\noutput = 'd{next}/a.x'"),
+            };
+            format!("[[task]]\n{command}\n{keys}")
+        })?,
+        other => bail!("`{other}` is none of lines, workflow, steps and chain"),
     }
     measure_plan(&options, folder.path())
 }

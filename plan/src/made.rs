@@ -1,11 +1,15 @@
 //! An index of the outputs that a workflow's tasks declare.
 
 use crate::error::PlanError;
-use crate::glob::Glob;
+use crate::glob::{EndsIndex, Glob, Pattern, reversed, shorter};
 use crate::paths::with_folders;
+use std::cell::{Cell, OnceCell};
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
+
+/// Globs may go through all paths this often before the paths are indexed by their endings.
+const SCANS_MAX: usize = 16;
 
 /// A task, before tasks have their numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,9 +23,11 @@ pub(crate) struct Made {
     paths: BTreeMap<Box<str>, Maker>,
     /// Outputs written with a slash at the end, which several tasks may fill.
     folders: BTreeMap<Box<str>, Vec<Maker>>,
-    /// By the text that all their matches start with.
-    globs: BTreeMap<Box<str>, Vec<(Glob, Maker)>>,
-    prefix_lengths: BTreeSet<usize>,
+    globs: EndsIndex<(Glob, Maker)>,
+    /// Each path, and each folder that one is in, backwards. Most workflows never need it.
+    endings: OnceCell<BTreeSet<Box<[u8]>>>,
+    /// The paths that were looked at for want of `endings`.
+    scanned: Cell<usize>,
 }
 
 fn starting_with<'a, T>(
@@ -30,6 +36,10 @@ fn starting_with<'a, T>(
 ) -> impl Iterator<Item = (&'a str, &'a T)> {
     let onward = map.range::<str, _>((Bound::Included(prefix), Bound::Unbounded));
     onward.map(|(path, value)| (&**path, value)).take_while(move |(path, _)| path.starts_with(prefix))
+}
+
+fn endings_of(path: &str) -> impl Iterator<Item = Box<[u8]>> {
+    with_folders(path).map(|path| reversed(path.as_bytes()))
 }
 
 impl Made {
@@ -41,6 +51,9 @@ impl Made {
         };
         if let Some(&other) = other.filter(|&&other| other != maker) {
             return Err(other);
+        }
+        if let Some(endings) = self.endings.get_mut() {
+            endings.extend(endings_of(&path));
         }
         if is_folder {
             self.folders.entry(path.into()).or_default().push(maker);
@@ -56,9 +69,9 @@ impl Made {
     pub fn add_glob(&mut self, text: &str, maker: Maker) -> Result<(), PlanError> {
         let Glob { patterns, captures } = Glob::parse(text)?;
         for pattern in patterns {
-            self.prefix_lengths.insert(pattern.prefix().len());
-            let makers = self.globs.entry(pattern.prefix().into()).or_default();
-            makers.push((Glob { patterns: vec![pattern], captures: captures.clone() }, maker));
+            self.globs.insert(pattern, |pattern| {
+                (Glob { patterns: vec![pattern], captures: captures.clone() }, maker)
+            });
         }
         Ok(())
     }
@@ -73,11 +86,37 @@ impl Made {
         self.paths.get(path).into_iter().chain(self.folders.get(path).into_iter().flatten()).copied()
     }
 
-    /// The output globs whose matches could start with `prefix`, or hold something that does.
-    fn globs_near(&self, prefix: &str) -> impl Iterator<Item = &(Glob, Maker)> {
-        let shorter = self.prefix_lengths.range(..prefix.len());
-        let shorter = shorter.filter_map(|&length| self.globs.get(prefix.get(..length)?));
-        shorter.chain(starting_with(&self.globs, prefix).map(|(_, globs)| globs)).flatten()
+    /// The declared paths and the folders of such that end like the pattern, if its start tells less.
+    fn ending_like(&self, pattern: &Pattern) -> Option<Vec<String>> {
+        let suffix = reversed(pattern.suffix().as_bytes());
+        let all = self.paths.len() + self.folders.len();
+        if suffix.is_empty() || (self.endings.get().is_none() && self.scanned.get() <= SCANS_MAX * all) {
+            return None;
+        }
+        let paths = self.paths.keys().chain(self.folders.keys());
+        let endings = self.endings.get_or_init(|| paths.flat_map(|path| endings_of(path)).collect());
+        let onward = endings.range::<[u8], _>((Bound::Included(&*suffix), Bound::Unbounded));
+        let by_end = onward.take_while(|ending| ending.starts_with(&suffix)).map(Some);
+        let endings = shorter(self.under(pattern.prefix()).map(|_| None), by_end);
+        endings.into_iter().map(|ending| String::from_utf8(reversed(ending?).into()).ok()).collect()
+    }
+
+    /// At least the declared paths that match the pattern, or lie in a folder that does.
+    fn candidates<'a>(&'a self, pattern: &'a Pattern) -> Box<dyn Iterator<Item = (&'a str, Maker)> + 'a> {
+        let Some(names) = self.ending_like(pattern) else {
+            return Box::new(
+                self.under(pattern.prefix()).inspect(|_| self.scanned.update(|count| count + 1)),
+            );
+        };
+        let mut found = Vec::new();
+        for name in names {
+            found.extend(self.paths.get_key_value(&*name).map(|(path, maker)| (&**path, *maker)));
+            if let Some((path, makers)) = self.folders.get_key_value(&*name) {
+                found.extend(makers.iter().map(|maker| (&**path, *maker)));
+            }
+            found.extend(self.under(&(name + "/")));
+        }
+        Box::new(found.into_iter())
     }
 
     pub fn declares(&self, path: &str) -> bool {
@@ -86,7 +125,7 @@ impl Made {
 
     /// The declared paths that match.
     pub fn matching<'a>(&'a self, glob: &'a Glob) -> impl Iterator<Item = (&'a str, Maker)> {
-        let candidates = glob.patterns.iter().flat_map(|pattern| self.under(pattern.prefix()));
+        let candidates = glob.patterns.iter().flat_map(|pattern| self.candidates(pattern));
         candidates.filter(|(path, _)| glob.capture(path).is_some())
     }
 
@@ -98,21 +137,21 @@ impl Made {
             return true;
         }
         if found.is_empty() {
-            found
-                .extend(self.globs_near(path).filter(|(glob, _)| glob.covers(path)).map(|(_, maker)| *maker));
+            for path in with_folders(path) {
+                let matching = self.globs.near(path, path).filter(|(glob, _)| glob.capture(path).is_some());
+                found.extend(matching.map(|(_, maker)| *maker));
+            }
         }
         let is_made = !found.is_empty();
         let folder = if path.is_empty() { String::new() } else { format!("{path}/") };
         found.extend(self.under(&folder).map(|(_, maker)| maker));
-        found.extend(
-            starting_with(&self.globs, &folder).flat_map(|(_, globs)| globs).map(|(_, maker)| *maker),
-        );
+        found.extend(self.globs.starting_with(&folder).map(|(_, maker)| *maker));
         is_made
     }
 
     /// The tasks whose declared paths match, or lie in a folder that matches.
     pub fn makers_of_glob(&self, glob: &Glob, found: &mut Vec<Maker>) {
-        let candidates = glob.patterns.iter().flat_map(|pattern| self.under(pattern.prefix()));
+        let candidates = glob.patterns.iter().flat_map(|pattern| self.candidates(pattern));
         found.extend(candidates.filter(|(path, _)| glob.covers(path)).map(|(_, maker)| maker));
         self.unlisted_makers(glob, found);
     }
@@ -122,7 +161,10 @@ impl Made {
         for pattern in &glob.patterns {
             let prefix = pattern.prefix();
             found.extend(with_folders(prefix).skip(1).flat_map(|folder| self.at(folder)));
-            let overlapping = self.globs_near(prefix).filter(|(output, _)| output.may_overlap(glob));
+            let overlapping = self
+                .globs
+                .near(prefix, pattern.suffix())
+                .filter(|(output, _)| output.patterns[0].may_overlap(pattern));
             found.extend(overlapping.map(|(_, maker)| *maker));
             // An output is taken for a folder if it is written as one, or its name has no extension.
             let parts = pattern.parts();

@@ -2,12 +2,12 @@
 
 use crate::command::Command;
 use crate::error::{PlanError, fault, refuse};
-use crate::glob::Glob;
+use crate::glob::{self, Glob};
 use crate::limits::COMMAND_MAX;
 use crate::paths::{is_within, with_folders};
 use crate::plan::{FOLDER, Plan, Step};
 use crate::source::Items;
-use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use globset::{GlobSet, GlobSetBuilder};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_protocol::text::{printable, shell_word};
 use sapwood_protocol::{
@@ -44,7 +44,11 @@ impl Step {
                 env.push((name.clone(), value));
             }
         }
-        let mode = if self.settings.persistent { Mode::Persistent { line: items.joined('\t') } } else { Mode::Process };
+        let mode = if self.settings.persistent {
+            Mode::Persistent { line: items.joined('\t') }
+        } else {
+            Mode::Process
+        };
         let (cwd, timeout) = (self.settings.cwd.clone(), self.settings.timeout);
         (TaskSpec { argv, env, cwd, timeout, mode, ..TaskSpec::default() }, bytes)
     }
@@ -200,7 +204,7 @@ pub(crate) fn split_declared(
             }
             Declared::Path(path) => paths.push(path),
             Declared::Glob(text) => {
-                let glob = GlobBuilder::new(&text).literal_separator(true).backslash_escape(true).build();
+                let glob = glob::build(&text);
                 globs.add(glob.map_err(|error| fault!(BadOption, "{error}"))?);
             }
         }

@@ -2,7 +2,7 @@
 
 use crate::draft::{Draft, Role, each_file};
 use crate::error::{PlanError, fault, refuse};
-use crate::glob::{self, Glob};
+use crate::glob::{self, EndsIndex, Glob, Pattern};
 use crate::limits::WORKFLOW_TASKS_MAX;
 use crate::local::Catalog;
 use crate::made::{Made, Maker};
@@ -11,7 +11,8 @@ use crate::paths;
 use crate::plan::Step;
 use crate::source::{Source, Table, combinations};
 use crate::validate::cycle_from;
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
+use std::collections::BTreeSet;
 
 pub(super) fn cycle_error(names: &[String]) -> PlanError {
     const SHOWN_MAX: usize = 30;
@@ -28,12 +29,14 @@ fn item_globs(draft: &Draft) -> impl Iterator<Item = &str> {
     })
 }
 
-/// A glob for all that an output may turn out to be: what stands between its fixed ends is left open.
-fn output_shape(text: &str) -> Result<Glob, PlanError> {
+/// Patterns for all that an output may turn out to be: what stands between its fixed ends is left open.
+fn output_shape(text: &str) -> Result<Vec<Pattern>, PlanError> {
     let text = paths::tidy(text.to_owned());
     let (start, end) = (text.find(['{', '*', '?', '[']), text.rfind(['}', '*', '?', ']']));
-    let (Some(start), Some(end)) = (start, end) else { return Glob::parse(&glob::escape(&text)) };
-    Ok(Glob::between(&text[..start], &text[end + 1..]))
+    let (Some(start), Some(end)) = (start, end) else {
+        return Ok(Glob::parse(&glob::escape(&text))?.patterns);
+    };
+    Ok(vec![Pattern::between(&text[..start], &text[end + 1..])])
 }
 
 /// The steps in the file's order, the roles of their inputs, and what they make.
@@ -43,12 +46,15 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
     let feeders = possible_feeders(drafts, catalog)?;
     let (mut steps, mut roles) = (Vec::with_capacity(drafts.len()), vec![Vec::new(); drafts.len()]);
     let mut made = Made::default();
-    let mut pending: Vec<usize> = (0..drafts.len()).collect();
+    let mut pending: BTreeSet<usize> = (0..drafts.len()).collect();
+    let mut unmet: Vec<usize> = feeders.iter().map(Vec::len).collect();
+    let mut fed = vec![Vec::new(); drafts.len()];
+    (0..drafts.len()).for_each(|at| feeders[at].iter().for_each(|&feeder| fed[feeder].push(at)));
+    let mut ready: Vec<usize> = (0..drafts.len()).filter(|&at| unmet[at] == 0).collect();
     let mut order = vec![None; drafts.len()];
     let mut tasks = 0u32;
-    while !pending.is_empty() {
+    while let Some(&first_pending) = pending.first() {
         let waits_for = |at: usize| feeders[at].iter().copied().find(|&feeder| order[feeder].is_none());
-        let mut ready: Vec<usize> = pending.iter().copied().filter(|&at| waits_for(at).is_none()).collect();
         if ready.is_empty() {
             // Feeders are only possible ones, so start from a step that has items already.
             let mut has_items =
@@ -57,13 +63,13 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
         }
         if ready.is_empty() {
             let cycle =
-                cycle_from(pending[0] as u32, |at| waits_for(at as usize).map_or(at, |next| next as u32));
+                cycle_from(first_pending as u32, |at| waits_for(at as usize).map_or(at, |next| next as u32));
             let names: Vec<String> = cycle.iter().map(|&at| drafts[at as usize].name.clone()).collect();
             let first = &drafts[cycle[0] as usize];
             let globs = item_globs(first).collect::<Vec<_>>().join("`, `");
             refuse!(BadWorkflow, "{}: no file matches `{globs}`, or {}", first.place, cycle_error(&names));
         }
-        for at in ready {
+        for at in std::mem::take(&mut ready) {
             let draft = &drafts[at];
             let (mut step, step_roles) = refuse_unknown_items(at, drafts, catalog, &made)
                 .and_then(|()| draft.expand(catalog, &made))
@@ -82,8 +88,13 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
             // Until tasks have their numbers, `first` keeps the step's place in the file.
             steps.push(Step { first: at as u32, ..step });
             drafts[at].drop_options();
+            pending.remove(&at);
+            for &next in &fed[at] {
+                unmet[next] -= 1;
+                ready.extend((unmet[next] == 0 && pending.contains(&next)).then_some(next));
+            }
         }
-        pending.retain(|&at| order[at].is_none());
+        ready.sort_unstable();
     }
     // A step that went ahead of a possible feeder must not have missed items by it.
     for (at, draft) in drafts.iter().enumerate() {
@@ -116,21 +127,27 @@ fn possible_feeders(drafts: &[Draft], catalog: &Catalog) -> Result<Vec<Vec<usize
     if drafts.iter().all(|draft| item_globs(draft).next().is_none()) {
         return Ok(feeders);
     }
-    let mut shapes = Vec::new();
+    let mut shapes = EndsIndex::default();
+    let mut by_text: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
     for (at, draft) in drafts.iter().enumerate() {
         for text in &draft.flags.output {
-            shapes.push((at, text, output_shape(text).map_err(|error| error.at(&draft.place))?));
+            by_text.entry(text.trim_end_matches('/')).or_default().push(at);
+            for shape in output_shape(text).map_err(|error| error.at(&draft.place))? {
+                shapes.insert(shape, |shape| (shape, at));
+            }
         }
     }
-    for (at, draft) in drafts.iter().enumerate() {
+    for (at, (draft, feeders)) in drafts.iter().zip(&mut feeders).enumerate() {
         for text in item_globs(draft) {
-            let glob = catalog.glob_inside(text).map_err(|error| error.at(&draft.place))?;
-            let holds_it = |output: &str| paths::is_within(text, output.trim_end_matches('/'));
-            let feeds = |(by, output, shape): &&(usize, &String, Glob)| {
-                *by != at && (shape.may_overlap(&glob) || holds_it(output))
-            };
-            feeders[at].extend(shapes.iter().filter(feeds).map(|(by, ..)| *by));
+            for pattern in catalog.glob_inside(text).map_err(|error| error.at(&draft.place))?.patterns {
+                let near = shapes.near(pattern.prefix(), pattern.suffix());
+                feeders.extend(near.filter(|(shape, _)| shape.may_overlap(&pattern)).map(|(_, by)| *by));
+            }
+            feeders.extend(paths::with_folders(text).filter_map(|folder| by_text.get(folder)).flatten());
         }
+        feeders.retain(|&by| by != at);
+        feeders.sort_unstable();
+        feeders.dedup();
     }
     Ok(feeders)
 }

@@ -132,3 +132,18 @@ fn doubtful_items_are_kept_as_written_with_a_warning() {
         assert!(plan.warnings().concat().contains(warning), "{text}");
     }
 }
+
+#[test]
+fn wildcards_take_characters_and_other_signs_are_text() {
+    let folder = Folder::with(&["é_ü.x", r"a\x41+(b)$.y", "t/t.tar.gz", "d/e/ab-ab_1.z", "n\nl/f.w"]);
+    let words = |glob: &str, words: &str| folder.job(&format!("--each-file {glob} -- {words}")).spec(0).argv;
+    assert_eq!(words("?_[ä-ü].*", "{}"), ["é_ü.x"]);
+    assert_eq!(words("{a}_{b}?x", "{a} {b}"), ["é", "ü"]);
+    assert_eq!(words(r"{a}\\x41+({b})$.?", "{a} {b}"), ["a", "b"]);
+    assert_eq!(words("{n}/{n}.{rest}", "{n} {rest}"), ["t", "tar.gz"]);
+    assert_eq!(words("**/**/{n}-{n}_{k}.z", "{n} {k}"), ["ab", "1"]);
+    assert_eq!(words("**/{n}.w", "{n}"), ["f"]);
+    assert_eq!(words("{d}/**/a**.z", "{d}"), ["d"]);
+    folder.refuses("--each-file {n}_{n}.x -- e", "no file matches");
+    folder.refuses("--each-file [z-a] -- e", "invalid range");
+}

@@ -159,3 +159,17 @@ fn a_no_break_space_in_a_command_is_pointed_out() {
     folder.write("w.toml", "[[task]]\nname = 'a'\nshell = 'echo\u{a0}hello'");
     assert!(folder.job("w.toml").plan.warnings().concat().contains("`a` has a no-break space"));
 }
+
+#[test]
+fn each_step_of_a_long_chain_finds_the_one_before_by_its_ending() {
+    let step = |at: u32| match (at % 4, at + 1) {
+        (0, next) if at == 0 => format!("output='a.{next}'"),
+        (0, next) => format!("input=['*.{at}', 'b.{at}/c']; output='a.{next}'"),
+        (1, next) => format!("each-file='*.{at}'; output='{{.}}.{next}/in/deep'"),
+        (2, next) => format!("input='*.{at}'; output='a.{next}/'"),
+        (_, next) => format!("input='*.{at}'; output='*.{next}'"),
+    };
+    let plan = workflow(&Folder::with(&[]), &(0..200).map(step).collect::<Vec<_>>().join("--")).plan;
+    assert_eq!(plan.len(), 200);
+    (1..200).for_each(|task| assert_eq!(plan.parents(task), [task - 1]));
+}
