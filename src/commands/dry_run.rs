@@ -28,10 +28,10 @@ struct Forecast {
 }
 
 impl Forecast {
-    fn new(plan: &Plan, policy: Policy, pool: Option<Slots>) -> Result<Forecast, String> {
+    fn new(plan: &Plan, policy: Policy, pool: Option<Slots>) -> Result<Forecast> {
         let (is_assumed, pool) = (pool.is_none(), pool.unwrap_or_else(|| runner::detect_slots().0));
         let seconds = step_seconds(plan, |_| None);
-        let graph = Model::new(plan, &pool, &seconds)?.graph;
+        let graph = Model::new(plan, &pool, &seconds).map_err(anyhow::Error::msg)?.graph;
         Ok(Forecast { schedule: forecast(&graph, policy), pool, is_assumed, policy, seconds, graph })
     }
 

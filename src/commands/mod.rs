@@ -17,7 +17,7 @@ pub mod tree;
 mod unsent;
 pub mod workflow;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use sapwood_plan::{JobOptions, Prepared};
 use sapwood_protocol::units::parse_duration;
 use std::time::Duration;
@@ -32,18 +32,19 @@ fn prepare(options: &JobOptions) -> Result<Prepared> {
     Ok(prepared)
 }
 
-fn parse_silence(text: &str) -> Result<Duration, String> {
-    let range = Duration::from_millis(500)..=Duration::from_secs(3600);
-    parse_duration(text).and_then(|silence| {
-        range.contains(&silence).then_some(silence).ok_or("give from 500ms to 1h".to_owned())
-    })
+fn parse_silence(text: &str) -> Result<Duration> {
+    let silence = parse_duration(text).map_err(anyhow::Error::msg)?;
+    ensure!(
+        (Duration::from_millis(500)..=Duration::from_secs(3600)).contains(&silence),
+        "give from 500ms to 1h"
+    );
+    Ok(silence)
 }
 
 /// A node's name, site or tag, which `--on` must be able to name.
-fn parse_label(text: &str) -> Result<String, String> {
+fn parse_label(text: &str) -> Result<String> {
     let is_fit =
         !text.trim().is_empty() && text.len() <= 255 && !text.contains(|c: char| c == ',' || c.is_control());
-    is_fit
-        .then(|| text.trim().to_owned())
-        .ok_or("give 1 to 255 bytes, without commas or control characters".into())
+    ensure!(is_fit, "give 1 to 255 bytes, without commas or control characters");
+    Ok(text.trim().to_owned())
 }

@@ -111,3 +111,32 @@ fn another_format_is_refused() {
     let refusal = |name| Resume::open(folder.path.join(name)).err().unwrap().to_string();
     assert!(refusal("db").contains("has format 9") && refusal("junk").contains("work/junk"));
 }
+
+/// These are the keys in `tests/resume/format-1`, which the released binary wrote.
+#[test]
+fn keys_are_golden() {
+    let folder = Folder::with(&[]);
+    folder.write("trees", "ash\nelm\nash\n");
+    for (line, expected) in [
+        ("--range 1..3 -- echo same", &["27148d97c0c4f7d5", "52f260724e1a1d3d", "f9ec996b0142cab1"][..]),
+        (
+            "--each-line trees --env A={} --env B=b --input trees -- echo",
+            &["788897b84b7b70d8", "8050cb5cf04e4d12", "eb533c54de19efdc"],
+        ),
+        (
+            "--each-line trees --persistent -- cat",
+            &["180817074fb28c8f", "9fa3354ea96c436f", "f38402f6bda8327f"],
+        ),
+        ("--range 1..2 --cwd / -- echo {}", &["29c67f3906eab154", "57f9bdc7deed96d1"]),
+        ("--range 1..2 --output log --shell -- echo {} > log", &["02591616265a69d1", "5b3a09154711c576"]),
+    ] {
+        let job = folder.job(line);
+        let copies = Copies::new(&job.plan);
+        let start = |task| {
+            format!("{:016x}", u128::from_be_bytes(Key::of_task(&job.spec(task), copies.of(task)).0) >> 64)
+        };
+        let mut keys: Vec<String> = (0..job.plan.len()).map(start).collect();
+        keys.sort();
+        assert_eq!(keys, expected, "{line}");
+    }
+}
