@@ -1,17 +1,19 @@
 //! One process group, from its start until nothing is left of it.
 
-use super::command::Command;
 use super::context::Context;
-use super::flag::Flag;
+use super::fault::Fault;
 use super::folder::Folder;
-use super::spawn::{self, Exit};
-use super::{Fault, Launch};
+use super::latch::Latch;
+use super::pipes::Pipes;
+use super::system::{self, Exit};
+use crate::executor::Launch;
 use crate::store::disk;
+use rustix::io::Errno;
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
 use sapwood_protocol::Mode;
-use std::fs::File;
 use std::io;
-use std::os::fd::{AsFd, BorrowedFd};
-use std::sync::{Arc, OnceLock};
+use std::process::Command;
+use std::sync::Arc;
 use std::time::Duration;
 use tokio::net::unix::pipe;
 use tokio::signal::unix::{SignalKind, signal};
@@ -28,7 +30,7 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Child {
     context: Arc<Context>,
-    pid: libc::pid_t,
+    pid: Pid,
     mark: u64,
     /// Not a pipe, but this type waits for any descriptor to be readable.
     exit: Option<pipe::Receiver>,
@@ -39,13 +41,6 @@ pub struct Child {
     _descriptors: Option<OwnedSemaphorePermit>,
 }
 
-pub struct Pipes {
-    /// Only a persistent process has one.
-    pub stdin: Option<pipe::Sender>,
-    pub stdout: pipe::Receiver,
-    pub stderr: pipe::Receiver,
-}
-
 impl Child {
     /// Waits while the node is short of descriptors or processes, unless told to `stop`.
     pub async fn start(
@@ -53,29 +48,29 @@ impl Child {
         launch: &Launch,
         folder: &Folder,
         gpus: Option<&str>,
-        stop: &Flag,
+        stop: &Latch,
     ) -> Result<(Child, Pipes), Fault> {
         let persistent = matches!(launch.spec.mode, Mode::Persistent { .. });
-        let mark = context.strays.new_mark();
-        let command =
-            context.commands.build(launch, folder, gpus, format!("{}{mark}", context.strays.prefix()))?;
+        let (mark, value) = context.marks.new_mark();
+        let command = context.commands.build(launch, folder, gpus, value)?;
         let descriptors = tokio::select! {
             biased;
-            () = stop.raised() => return Err(Fault::Stopped),
+            () = stop.wait() => return Err(Fault::Stopped),
             permit = context.descriptors.clone().acquire_many_owned(3 + u32::from(persistent)) => permit.ok(),
         };
         let asked = Instant::now();
         let (started, (pid, pipes)) = loop {
             let now = Instant::now();
-            let error = match try_start(context, &command, persistent) {
+            let error = match command.start(|command| spawn(context, command, persistent)) {
                 Ok(process) => break (now, process),
                 Err(error) => error,
             };
-            let passing = matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::ENOMEM | libc::ETXTBSY));
+            let passing =
+                matches!(Errno::from_io_error(&error), Some(Errno::AGAIN | Errno::NOMEM | Errno::TXTBSY));
             if !(disk::out_of_descriptors(&error) || passing && asked.elapsed() < PATIENCE) {
                 return Err(command.explain(&error));
             }
-            if timeout(RETRY_EVERY, stop.raised()).await.is_ok() {
+            if timeout(RETRY_EVERY, stop.wait()).await.is_ok() {
                 return Err(Fault::Stopped);
             }
         };
@@ -84,7 +79,8 @@ impl Child {
             pid,
             mark,
             guardian_row: context.guardian.watch(pid),
-            exit: spawn::exit_descriptor(pid).and_then(|fd| pipe::Receiver::from_owned_fd_unchecked(fd).ok()),
+            exit: system::exit_descriptor(pid)
+                .and_then(|fd| pipe::Receiver::from_owned_fd_unchecked(fd).ok()),
             ended: false,
             reaped: false,
             started,
@@ -105,7 +101,7 @@ impl Child {
             return;
         }
         let mut signals = signal(SignalKind::child()).ok();
-        while !spawn::has_ended(self.pid) {
+        while !system::has_ended(self.pid) {
             match &mut signals {
                 Some(signals) => drop(signals.recv().await),
                 None => sleep(RETRY_EVERY).await,
@@ -114,77 +110,58 @@ impl Child {
         self.ended = true;
     }
 
-    /// Ends every process of the task, gently first if its leader still runs. `quiet` is raised once
+    /// Ends every process of the task, gently first if its leader still runs. `quiet` is set once
     /// no process holds the task's pipes.
-    pub async fn finish(mut self, quiet: &Flag) -> Exit {
+    pub async fn finish(mut self, quiet: &Latch) -> Exit {
         let interrupted = !self.ended;
         if interrupted {
-            spawn::signal_group(self.pid, libc::SIGTERM);
-            spawn::signal_group(self.pid, libc::SIGCONT);
-            self.signal_strays(libc::SIGTERM).await;
-            let _ = timeout(GRACE, async { tokio::join!(self.ended(), quiet.raised()) }).await;
-        } else if !quiet.is_raised() {
-            let _ = timeout(LINGER, quiet.raised()).await;
+            self.signal_group(Signal::TERM);
+            self.signal_group(Signal::CONT);
+            self.signal_escaped(Signal::TERM).await;
+            let _ = timeout(GRACE, async { tokio::join!(self.ended(), quiet.wait()) }).await;
+        } else if !quiet.is_set() {
+            let _ = timeout(LINGER, quiet.wait()).await;
         }
-        spawn::signal_group(self.pid, libc::SIGKILL);
-        if interrupted || !quiet.is_raised() {
-            spawn::kill(self.pid);
-            self.signal_strays(libc::SIGKILL).await;
+        self.signal_group(Signal::KILL);
+        if interrupted || !quiet.is_set() {
+            // The leader may have moved to another group.
+            let _ = kill_process(self.pid, Signal::KILL);
+            self.signal_escaped(Signal::KILL).await;
         }
         self.ended().await;
         self.reap()
     }
 
-    async fn signal_strays(&self, signal: i32) {
-        let (task, asked) = (Some((self.mark, self.pid)), std::time::Instant::now());
-        let search = move |context: &Context| {
-            context.strays.signal(task, signal, asked);
-            Ok(())
-        };
-        let _ = self.context.log_work(search).await;
+    fn signal_group(&self, signal: Signal) {
+        let _ = kill_process_group(self.pid, signal); // it may be empty
+    }
+
+    /// Signals the task's processes that have left its group.
+    async fn signal_escaped(&self, signal: Signal) {
+        let (context, task) = (self.context.clone(), Some((self.mark, self.pid)));
+        let asked = std::time::Instant::now();
+        let _ = self.context.search_thread.run(move || context.marks.signal(task, signal, asked)).await;
     }
 
     fn reap(&mut self) -> Exit {
         self.reaped = true;
         self.guardian_row.take().inspect(|row| self.context.guardian.forget(*row));
-        spawn::reap(self.pid)
+        system::reap(self.pid)
     }
 }
 
 impl Drop for Child {
     fn drop(&mut self) {
         if !self.reaped {
-            spawn::signal_group(self.pid, libc::SIGKILL);
+            self.signal_group(Signal::KILL);
             self.reap();
         }
     }
 }
 
-fn try_start(context: &Context, command: &Command<'_>, persistent: bool) -> io::Result<(libc::pid_t, Pipes)> {
-    context.guardian.start(&context.scratch, context.strays.prefix())?;
-    let (stdout, their_stdout) = output_pipe()?;
-    let (stderr, their_stderr) = output_pipe()?;
-    let (their_stdin, stdin) = persistent.then(io::pipe).transpose()?.unzip();
-    let stdin =
-        stdin.map(|end| pipe::Sender::from_owned_fd_unchecked(spawn::nonblocking(end)?)).transpose()?;
-    let input = match &their_stdin {
-        Some(end) => end.as_fd(),
-        None => empty_input()?,
-    };
-    let pid = command.spawn([input, their_stdout.as_fd(), their_stderr.as_fd()])?;
-    Ok((pid, Pipes { stdin, stdout, stderr }))
-}
-
-fn output_pipe() -> io::Result<(pipe::Receiver, io::PipeWriter)> {
-    let (ours, theirs) = io::pipe()?;
-    Ok((pipe::Receiver::from_owned_fd_unchecked(spawn::nonblocking(ours)?)?, theirs))
-}
-
-fn empty_input() -> io::Result<BorrowedFd<'static>> {
-    static NULL: OnceLock<File> = OnceLock::new();
-    if let Some(null) = NULL.get() {
-        return Ok(null.as_fd());
-    }
-    let null = File::open("/dev/null")?;
-    Ok(NULL.get_or_init(|| null).as_fd())
+/// The caller reaps the process.
+fn spawn(context: &Context, mut command: Command, persistent: bool) -> io::Result<(Pid, Pipes)> {
+    context.guardian.start(&context.workspace.scratch, context.marks.prefix())?;
+    let pipes = Pipes::attach(&mut command, persistent)?;
+    Ok((Pid::from_child(&command.spawn()?), pipes))
 }

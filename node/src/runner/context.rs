@@ -1,51 +1,49 @@
 //! What all the tasks of one node share.
 
 use super::command::Commands;
-use super::flag::Flag;
+use super::detect;
+use super::folder::Folders;
 use super::gpus::Gpus;
 use super::guardian::Guardian;
-use super::inputs::Spares;
-use super::log::Log;
+use super::log::LogWriter;
+use super::marks::Marks;
 use super::scratch::Scratch;
-use super::strays::Strays;
-use super::{Fault, Finished, RunnerConfig, detect, spawn};
+use super::threads::Threads;
+use super::workspace::Workspace;
+use crate::executor::Finished;
 use crate::store::Store;
-use rustc_hash::FxHashMap;
-use sapwood_protocol::AttemptId;
 use std::io;
-use std::sync::{Arc, Mutex};
+use std::path::PathBuf;
+use std::sync::Arc;
 use tokio::sync::mpsc::error::TrySendError;
 use tokio::sync::{Semaphore, mpsc};
 
-/// Threads that lay out or gather files at once, and threads that write logs.
-const FILE_THREADS: usize = 8;
-const LOG_THREADS: usize = 4;
 /// Descriptors left for sockets, the journal and file work.
 const DESCRIPTORS_RESERVED: u64 = 96;
 
+/// Held by everything that the runner waits for as it shuts down.
+pub type ShutdownGuard = mpsc::Sender<()>;
+
+pub struct RunnerConfig {
+    pub node_name: String,
+    /// This node's own folder. The runner works in `tasks` inside it, and clears what it finds there.
+    pub scratch: PathBuf,
+    pub gpus: Vec<String>,
+}
+
 pub struct Context {
-    pub store: Store,
-    pub scratch: Scratch,
+    pub workspace: Arc<Workspace>,
+    pub folders: Folders,
+    pub logs: LogWriter,
     pub commands: Commands,
     pub gpus: Gpus,
     pub guardian: Guardian,
-    pub strays: Strays,
-    pub spares: Spares,
-    /// Attempts that are not persistent.
-    pub running: Mutex<FxHashMap<AttemptId, Arc<Control>>>,
+    pub marks: Marks,
+    /// For searches by mark, which take turns anyway.
+    pub search_thread: Threads,
     /// One permit for each descriptor that processes may hold.
     pub descriptors: Arc<Semaphore>,
-    file_threads: Semaphore,
-    log_threads: Semaphore,
     finished: mpsc::Sender<Finished>,
-}
-
-/// How the runner reaches a running process.
-#[derive(Default)]
-pub struct Control {
-    pub stop: Flag,
-    pub stdout: Log,
-    pub stderr: Log,
 }
 
 impl Context {
@@ -53,20 +51,18 @@ impl Context {
         let scratch = Scratch::open(&config.scratch).map_err(|error| {
             io::Error::new(error.kind(), format!("scratch folder {}: {error}", config.scratch.display()))
         })?;
-        spawn::keep_exit_statuses();
+        let workspace = Arc::new(Workspace::new(store.clone(), scratch));
         let descriptors = detect::file_limit().saturating_sub(DESCRIPTORS_RESERVED).clamp(8, 1 << 20);
         Ok(Context {
-            store,
-            commands: Commands::new(&config.node_name),
+            folders: Folders::new(workspace.clone()),
+            logs: LogWriter::new(store),
+            commands: Commands::new(config.node_name),
             gpus: Gpus::new(config.gpus),
             guardian: Guardian::default(),
-            strays: Strays::new(scratch.token()),
-            spares: Spares::default(),
-            scratch,
-            running: Mutex::default(),
+            marks: Marks::new(workspace.scratch.token()),
+            search_thread: Threads::new(1),
             descriptors: Arc::new(Semaphore::new(descriptors as usize)),
-            file_threads: Semaphore::new(FILE_THREADS),
-            log_threads: Semaphore::new(LOG_THREADS),
+            workspace,
             finished,
         })
     }
@@ -79,31 +75,5 @@ impl Context {
             let mailbox = self.finished.clone();
             runtime.spawn(async move { mailbox.send(finished).await.is_ok() });
         }
-    }
-
-    pub async fn file_work<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Context) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
-        self.on_thread(&self.file_threads, work).await
-    }
-
-    /// Has its own threads, so that copying large inputs does not hold up tasks that print.
-    pub async fn log_work<T: Send + 'static>(
-        self: &Arc<Self>,
-        work: impl FnOnce(&Context) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
-        self.on_thread(&self.log_threads, work).await
-    }
-
-    async fn on_thread<T: Send + 'static>(
-        self: &Arc<Self>,
-        threads: &Semaphore,
-        work: impl FnOnce(&Context) -> Result<T, Fault> + Send + 'static,
-    ) -> Result<T, Fault> {
-        let _turn = threads.acquire().await;
-        let context = self.clone();
-        let done = tokio::task::spawn_blocking(move || work(&context)).await;
-        done.map_err(|error| Fault::Node(format!("file work was cut short: {error}")))?
     }
 }

@@ -1,12 +1,13 @@
 //! What this process may use of its machine.
 
-use sapwood_protocol::Slots;
-use sapwood_protocol::{GPU, MEMORY, WHOLE};
+use rustix::fs::{Access, access};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use sapwood_protocol::{GPU, MEMORY, Slots, WHOLE};
 use std::fs;
 use std::path::Path;
 
 /// Tasks inherit the limit, and some programs close every possible descriptor as they start.
-const FILE_LIMIT_WANTED: libc::rlim_t = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
+const FILE_LIMIT_WANTED: u64 = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
 
 /// The cores, memory and GPUs that this process may use, and the GPUs' ids.
 pub fn detect_slots() -> (Slots, Vec<String>) {
@@ -35,6 +36,7 @@ fn offer(cores: u64, memory: Option<u64>, gpus: usize, slurm: impl Fn(&str) -> O
 }
 
 fn physical_memory() -> Option<u64> {
+    // rustix tells this on Linux alone.
     // SAFETY: the call takes no memory.
     let setting = |name| u64::try_from(unsafe { libc::sysconf(name) }).ok();
     setting(libc::_SC_PHYS_PAGES)?.checked_mul(setting(libc::_SC_PAGESIZE)?)
@@ -70,32 +72,20 @@ fn gpu_devices() -> Vec<String> {
             .is_some_and(|rest| rest.parse::<u32>().is_ok())
     };
     // Opening a device can take a second while its driver wakes it, so ask only whether we may.
-    let allowed = |entry: &fs::DirEntry| {
-        let path = std::ffi::CString::new(entry.path().into_os_string().into_encoded_bytes());
-        // SAFETY: the path is a C string that outlives the call.
-        path.is_ok_and(|path| unsafe { libc::access(path.as_ptr(), libc::R_OK | libc::W_OK) } == 0)
-    };
+    let allowed = |entry: &fs::DirEntry| access(entry.path(), Access::READ_OK | Access::WRITE_OK).is_ok();
     let count = fs::read_dir("/dev").into_iter().flatten().flatten().filter(is_gpu).filter(allowed).count();
     (0..count).map(|index| index.to_string()).collect()
 }
 
-fn file_limits() -> libc::rlimit {
-    let mut limits = libc::rlimit { rlim_cur: 256, rlim_max: 256 };
-    // SAFETY: the pointer outlives the call.
-    unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limits) };
-    limits
-}
-
 pub(super) fn file_limit() -> u64 {
-    file_limits().rlim_cur
+    getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX)
 }
 
-/// Allows this process more open files, as far as it may. Call it before [`super::Runner::start`].
+/// Allows this process more open files, as far as it may. Call it before a runner starts.
 pub fn raise_file_limit() {
-    let mut limits = file_limits();
-    limits.rlim_cur = limits.rlim_cur.max(limits.rlim_max.min(FILE_LIMIT_WANTED));
-    // SAFETY: the pointer outlives the call.
-    unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &limits) };
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    let wanted = maximum.unwrap_or(u64::MAX).min(FILE_LIMIT_WANTED);
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: current.map(|now| now.max(wanted)), maximum });
 }
 
 #[cfg(test)]

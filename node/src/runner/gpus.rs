@@ -13,7 +13,7 @@ pub struct Gpus {
 
 /// Given back when dropped.
 #[derive(Default)]
-pub struct Share {
+pub struct GpuShare {
     visible: Option<String>,
     parts: Vec<(usize, u64)>,
     load: Option<Arc<Mutex<Vec<u64>>>>,
@@ -30,15 +30,15 @@ impl Gpus {
         choose(&load, needs.get(GPU)).iter().all(|(device, part)| load[*device] + part <= WHOLE)
     }
 
-    pub fn take(&self, needs: &Slots) -> Share {
+    pub fn take(&self, needs: &Slots) -> GpuShare {
         if self.names.is_empty() {
-            return Share::default();
+            return GpuShare::default();
         }
         let mut load = lock(&self.load);
         let parts = choose(&load, needs.get(GPU));
         parts.iter().for_each(|(device, part)| load[*device] += part);
         let names: Vec<&str> = parts.iter().map(|(device, _)| self.names[*device].as_str()).collect();
-        Share { visible: Some(names.join(",")), parts, load: Some(self.load.clone()) }
+        GpuShare { visible: Some(names.join(",")), parts, load: Some(self.load.clone()) }
     }
 }
 
@@ -56,7 +56,7 @@ fn choose(load: &[u64], mut need: u64) -> Vec<(usize, u64)> {
     parts
 }
 
-impl Share {
+impl GpuShare {
     /// The value for `CUDA_VISIBLE_DEVICES`, on a node that has GPUs.
     pub fn visible(&self) -> Option<&str> {
         self.visible.as_deref()
@@ -67,7 +67,7 @@ impl Share {
     }
 }
 
-impl Drop for Share {
+impl Drop for GpuShare {
     fn drop(&mut self) {
         if let Some(load) = &self.load {
             let mut load = lock(load);

@@ -5,6 +5,7 @@
 
 use super::scratch::Scratch;
 use crate::store::lock;
+use rustix::process::Pid;
 use std::fs::{self, File};
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -50,7 +51,7 @@ impl Guardian {
             let table = nameless_file(scratch)?;
             let shell = Command::new("/bin/sh")
                 .args(["-c", SCRIPT, "guardian", mark_prefix])
-                .env_remove(super::strays::MARK)
+                .env_remove(super::marks::MARK)
                 .current_dir("/")
                 .process_group(0)
                 .stdin(Stdio::piped())
@@ -63,12 +64,12 @@ impl Guardian {
     }
 
     /// Returns the row to give to [`Guardian::forget`].
-    pub fn watch(&self, group: libc::pid_t) -> Option<usize> {
+    pub fn watch(&self, group: Pid) -> Option<usize> {
         let mut watch = lock(&self.0);
         let watch = watch.as_mut()?;
         let row = watch.free_rows.pop().unwrap_or(watch.rows);
         watch.rows = watch.rows.max(row + 1);
-        watch.write(row, &group.to_string());
+        watch.write(row, &group.as_raw_pid().to_string());
         Some(row)
     }
 
@@ -94,12 +95,8 @@ impl Guardian {
 fn nameless_file(scratch: &Scratch) -> io::Result<File> {
     // In memory, it works on a full disk too.
     #[cfg(target_os = "linux")]
-    // SAFETY: the name is a C string, and a descriptor that the call returns is ours alone.
-    unsafe {
-        let fd = libc::syscall(libc::SYS_memfd_create, c"sapwood-groups".as_ptr(), libc::MFD_CLOEXEC);
-        if fd >= 0 {
-            return Ok(std::os::fd::FromRawFd::from_raw_fd(fd as i32));
-        }
+    if let Ok(memory) = rustix::fs::memfd_create("sapwood-groups", rustix::fs::MemfdFlags::CLOEXEC) {
+        return Ok(memory.into());
     }
     let path = scratch.fresh_path();
     let file = File::create_new(&path)?;

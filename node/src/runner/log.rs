@@ -1,26 +1,36 @@
 //! What a task prints: in memory while it is short, then in a staging file that is hashed as it grows.
 
-use super::Fault;
-use super::context::Context;
-use super::flag::Flag;
-use crate::store::{StoreError, blob_of, disk, lock};
+use super::fault::Fault;
+use super::latch::Latch;
+use super::pipes::{drain, read_some};
+use super::threads::Threads;
+use crate::store::{Store, StoreError, disk, lock};
 use sapwood_protocol::units::show_size;
 use sapwood_protocol::{Blob, Content, INLINE_MAX};
 use std::fs::{self, File};
-use std::io::{self, ErrorKind, Write};
-use std::os::fd::AsRawFd;
+use std::io::Write;
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Mutex};
+use std::sync::Mutex;
 use tokio::net::unix::pipe;
 
 /// How much of the start of a stream is kept, and past that, how much of its end.
 const KEPT_MAX: u64 = 4 << 30;
 const END_KEPT: usize = 64 << 10;
 const SPILL_AT: usize = 192 << 10;
-const READ_BYTES: usize = 32 << 10;
-/// No pipe holds more, so what comes after is from a process that outlived its task.
-const PIPE_MAX: usize = 1 << 20;
+const THREADS: usize = 4;
+
+/// Has its own threads, so that copying large inputs does not hold up tasks that print.
+pub struct LogWriter {
+    store: Store,
+    threads: Threads,
+}
+
+impl LogWriter {
+    pub fn new(store: Store) -> LogWriter {
+        LogWriter { store, threads: Threads::new(THREADS) }
+    }
+}
 
 /// One writer at a time; anyone may look at its tail.
 #[derive(Default)]
@@ -71,16 +81,16 @@ impl Log {
         tail
     }
 
-    /// Reads the pipe to its end, or to what it holds once `give_up` is raised. Raises `stop` if the disk fails.
-    pub async fn fill(&self, context: &Arc<Context>, pipe: &pipe::Receiver, give_up: &Flag, stop: &Flag) {
-        while !give_up.is_raised() {
+    /// Reads the pipe to its end, or to what it holds once `give_up` is set. Sets `stop` if the disk fails.
+    pub async fn fill(&self, writer: &LogWriter, pipe: &pipe::Receiver, give_up: &Latch, stop: &Latch) {
+        while !give_up.is_set() {
             tokio::select! {
                 biased;
                 _ = pipe.readable() => if !self.read_from(pipe) { return },
-                () = give_up.raised() => {}
+                () = give_up.wait() => {}
             }
-            if !self.make_room(context).await {
-                stop.raise();
+            if !self.make_room(writer).await {
+                stop.set();
             }
             // Waiting for readiness spends none of tokio's budget, so a chatty task could starve the node.
             tokio::task::coop::consume_budget().await;
@@ -99,9 +109,9 @@ impl Log {
     }
 
     /// Moves bytes from memory to disk if there are many. False if that has failed.
-    pub async fn make_room(&self, context: &Arc<Context>) -> bool {
+    pub async fn make_room(&self, writer: &LogWriter) -> bool {
         if lock(&self.0).shed(KEPT_MAX) {
-            self.spill(context).await;
+            self.spill(writer).await;
         }
         lock(&self.0).fault.is_none()
     }
@@ -109,7 +119,7 @@ impl Log {
     /// Empties the log. A long one is added to `staged`.
     pub async fn take(
         &self,
-        context: &Arc<Context>,
+        writer: &LogWriter,
         staged: &mut Vec<(Blob, PathBuf)>,
     ) -> Result<Content, Fault> {
         let long = {
@@ -118,12 +128,12 @@ impl Log {
             state.fault.is_none() && (state.spilled > 0 || state.recent.len() > INLINE_MAX)
         };
         if long {
-            self.spill(context).await;
+            self.spill(writer).await;
         }
         match std::mem::take(&mut *lock(&self.0)) {
             State { fault: Some(fault), .. } => Err(fault),
             State { file: Some(mut file), hasher: Some(hasher), .. } => {
-                let blob = blob_of(&hasher);
+                let blob = Blob::from(&*hasher);
                 staged.push((blob, std::mem::take(&mut file.0)));
                 Ok(Content::Blob(blob))
             }
@@ -131,20 +141,20 @@ impl Log {
         }
     }
 
-    async fn spill(&self, context: &Arc<Context>) {
+    async fn spill(&self, writer: &LogWriter) {
         // The bytes stay in `recent` until they are in the file, so that `tail` misses none.
         let (path, bytes, mut hasher) = {
             let mut state = lock(&self.0);
-            let path = state.file.get_or_insert_with(|| Spill(context.store.staging_path())).0.clone();
+            let path = state.file.get_or_insert_with(|| Spill(writer.store.staging_path())).0.clone();
             (path, state.recent.clone(), state.hasher.take().unwrap_or_default())
         };
-        let write = move |_: &Context| {
+        let write = move || {
             let file = disk::patiently(|| File::options().append(true).create(true).open(&path));
             file.and_then(|mut file| file.write_all(&bytes)).map_err(StoreError::at(&path))?;
             hasher.update(&bytes);
             Ok(hasher)
         };
-        let written = context.log_work(write).await;
+        let written = writer.threads.run(write).await.flatten();
         let mut state = lock(&self.0);
         state.recent.clear();
         match written {
@@ -173,37 +183,6 @@ impl State {
             let note = format!("\n[sapwood: {cut} bytes were cut here, after the first {kept}]\n");
             self.recent.splice(..0, note.into_bytes());
         }
-    }
-}
-
-/// Reads once, and shows the bytes to `each`. `Some(0)` is the pipe's end; `None` means nothing yet.
-pub fn read_some(
-    read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
-    each: impl FnOnce(&[u8]),
-) -> Option<usize> {
-    thread_local!(static BUFFER: std::cell::RefCell<Vec<u8>> = std::cell::RefCell::new(vec![0; READ_BYTES]));
-    BUFFER.with_borrow_mut(|buffer| match read(buffer) {
-        Ok(count) => {
-            each(&buffer[..count]);
-            Some(count)
-        }
-        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => None,
-        Err(_) => Some(0),
-    })
-}
-
-/// Shows `each` what the pipe holds now.
-pub fn drain(pipe: &pipe::Receiver, mut each: impl FnMut(&[u8])) {
-    let read = |buffer: &mut [u8]| {
-        // SAFETY: the descriptor is open, and the buffer has the length given.
-        let count = unsafe { libc::read(pipe.as_raw_fd(), buffer.as_mut_ptr().cast(), buffer.len()) };
-        usize::try_from(count).map_err(|_| io::Error::last_os_error())
-    };
-    let mut total = 0;
-    while total < PIPE_MAX
-        && let Some(count @ 1..) = read_some(read, &mut each)
-    {
-        total += count;
     }
 }
 

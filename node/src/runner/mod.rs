@@ -6,129 +6,106 @@
 mod child;
 mod command;
 mod context;
+mod declared;
 mod detect;
-mod flag;
+mod fault;
 mod folder;
 mod gpus;
 mod guardian;
+mod handle;
 mod inputs;
+mod latch;
 mod log;
+mod marks;
 mod outputs;
 mod persistent;
+mod pipes;
 mod process;
 mod scratch;
-mod spawn;
-mod strays;
+mod spares;
+mod stamp;
+mod system;
+mod threads;
+mod workspace;
 
+pub use context::RunnerConfig;
 pub use detect::{detect_slots, raise_file_limit};
 
 use crate::executor::{Executor, Finished, Launch};
-use crate::store::{Store, StoreError, lock};
-use context::Context;
-use sapwood_protocol::{AttemptId, BlobId, End, JobId, Mode};
+use crate::store::{Store, lock};
+use context::{Context, ShutdownGuard};
+use handle::ProcessHandle;
+use rustc_hash::FxHashMap;
+use sapwood_protocol::{AttemptId, JobId, Mode};
 use std::io;
-use std::path::PathBuf;
 use std::pin::Pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 use tokio::sync::mpsc;
-
-pub struct RunnerConfig {
-    pub node_name: String,
-    /// This node's own folder. The runner works in `tasks` inside it, and clears what it finds there.
-    pub scratch: PathBuf,
-    pub gpus: Vec<String>,
-}
-
-/// Why a task did not start, or its results could not be kept.
-#[derive(Clone, Debug)]
-enum Fault {
-    Task(String),
-    Node(String),
-    Damaged(Vec<BlobId>),
-    Stopped,
-}
-
-impl Fault {
-    fn finish(self, id: AttemptId) -> Finished {
-        match self {
-            Fault::Task(cause) => Finished::of(id, End::Failed(cause)),
-            Fault::Node(cause) => Finished::of(id, End::NodeFault(cause)),
-            Fault::Stopped => Finished::of(id, End::Stopped),
-            Fault::Damaged(damaged) => {
-                let end = End::NodeFault("a cached input was damaged or missing".to_owned());
-                Finished { damaged, ..Finished::of(id, end) }
-            }
-        }
-    }
-}
-
-impl From<StoreError> for Fault {
-    fn from(error: StoreError) -> Fault {
-        match error {
-            StoreError::Changed { .. } => Fault::Task(error.to_string()),
-            _ => Fault::Node(error.to_string()),
-        }
-    }
-}
-
-/// Held by everything that [`Runner::shut_down`] waits for.
-type Alive = mpsc::Sender<()>;
 
 pub struct Runner {
     context: Arc<Context>,
+    /// Attempts that are not persistent.
+    running: Arc<Mutex<FxHashMap<AttemptId, Arc<ProcessHandle>>>>,
     pools: persistent::Pools,
-    alive: Option<Alive>,
+    guard: Option<ShutdownGuard>,
     all_ended: mpsc::Receiver<()>,
 }
 
 impl Runner {
     pub fn start(config: RunnerConfig, store: Store, finished: mpsc::Sender<Finished>) -> io::Result<Runner> {
         let context = Arc::new(Context::new(config, store, finished)?);
-        let (alive, all_ended) = mpsc::channel(1);
-        Ok(Runner { context, pools: persistent::Pools::default(), alive: Some(alive), all_ended })
+        system::stop_ignoring_signals();
+        let (guard, all_ended) = mpsc::channel(1);
+        Ok(Runner {
+            context,
+            running: Arc::default(),
+            pools: persistent::Pools::default(),
+            guard: Some(guard),
+            all_ended,
+        })
     }
 
     fn stop_all(&mut self) {
-        self.alive = None;
-        lock(&self.context.running).values().for_each(|control| control.stop.raise());
-        self.pools.end(&self.context, |_| true);
+        self.guard = None;
+        lock(&self.running).values().for_each(|process| process.stop.set());
+        self.pools.end_all(&self.context);
     }
 }
 
 impl Executor for Runner {
     fn run(&mut self, launch: Launch) {
-        let Some(alive) = &self.alive else { return };
+        let Some(guard) = &self.guard else { return };
         if let Mode::Persistent { .. } = launch.spec.mode {
-            return self.pools.run(&self.context, launch, alive);
+            return self.pools.run(&self.context, launch, guard);
         }
         self.pools.make_room(&self.context, &launch.needs);
-        let (context, alive) = (self.context.clone(), alive.clone());
-        let control = Arc::new(context::Control::default());
-        lock(&context.running).insert(launch.id, control.clone());
+        let (context, running, guard) = (self.context.clone(), self.running.clone(), guard.clone());
+        let process = Arc::new(ProcessHandle::default());
+        lock(&running).insert(launch.id, process.clone());
         let gpus = context.gpus.take(&launch.needs);
         tokio::spawn(async move {
-            let result = process::run(&context, &launch, gpus.visible(), &control).await;
+            let result = process::run(&context, &launch, gpus.visible(), &process).await;
             drop(gpus);
-            lock(&context.running).remove(&launch.id);
+            lock(&running).remove(&launch.id);
             context.deliver(result.unwrap_or_else(|fault| fault.finish(launch.id)));
-            drop(alive);
+            drop(guard);
         });
     }
 
     fn stop(&mut self, id: AttemptId) {
-        match lock(&self.context.running).get(&id) {
-            Some(control) => control.stop.raise(),
+        match lock(&self.running).get(&id) {
+            Some(process) => process.stop.set(),
             None => self.pools.stop(&self.context, id),
         }
     }
 
     fn end_job(&mut self, job: JobId) {
-        self.pools.end(&self.context, |ended| ended == job);
+        self.pools.end(&self.context, job);
     }
 
     fn peek(&self, id: AttemptId, stderr: bool, max: usize) -> Option<Vec<u8>> {
-        let control = lock(&self.context.running).get(&id).cloned().or_else(|| self.pools.working_on(id))?;
-        Some(if stderr { &control.stderr } else { &control.stdout }.tail(max))
+        let process = lock(&self.running).get(&id).cloned().or_else(|| self.pools.working_on(id))?;
+        Some(if stderr { &process.stderr } else { &process.stdout }.tail(max))
     }
 
     fn shut_down(mut self: Box<Self>) -> Pin<Box<dyn Future<Output = ()> + Send>> {
@@ -138,7 +115,7 @@ impl Executor for Runner {
             let context = self.context.clone();
             let _ = tokio::task::spawn_blocking(move || {
                 context.guardian.dismiss();
-                context.scratch.close();
+                context.workspace.scratch.close();
             })
             .await;
         })

@@ -1,11 +1,14 @@
 //! The life of a task that has its own process.
 
 use super::child::Child;
-use super::context::{Context, Control};
-use super::flag::{Flag, until};
+use super::context::Context;
+use super::fault::Fault;
 use super::folder::Folder;
+use super::handle::ProcessHandle;
+use super::latch::{Latch, until};
 use super::outputs::{self, Gathered};
-use super::{Fault, Finished, Launch};
+use super::workspace::Workspace;
+use crate::executor::{Finished, Launch};
 use sapwood_protocol::{End, Outcome};
 use std::sync::Arc;
 
@@ -15,13 +18,13 @@ pub async fn run(
     context: &Arc<Context>,
     launch: &Launch,
     gpus: Option<&str>,
-    control: &Control,
+    process: &ProcessHandle,
 ) -> Result<Finished, Fault> {
-    let folder = Folder::prepare(context, launch).await?;
-    let outcome = match supervise(context, launch, &folder, gpus, control).await {
+    let folder = context.folders.prepare(launch).await?;
+    let outcome = match supervise(context, launch, &folder, gpus, process).await {
         Ok(outcome) => outcome,
         Err(fault) => {
-            folder.release(context).await;
+            context.folders.release(folder).await;
             return Err(fault);
         }
     };
@@ -31,8 +34,8 @@ pub async fn run(
     // Before anything is deleted. A task that exits 0 on a full disk may have left a cut file.
     if launch.spec.cwd.is_none() && (own_failure || !untouched && finished.outcome.succeeded()) {
         let complained =
-            own_failure && control.stderr.tail(4096).windows(NO_SPACE.len()).any(|w| w == NO_SPACE);
-        if let Some(cause) = context.scratch.fullness(complained) {
+            own_failure && process.stderr.tail(4096).windows(NO_SPACE.len()).any(|w| w == NO_SPACE);
+        if let Some(cause) = context.workspace.scratch.fullness(complained) {
             finished.outcome.end = End::NodeFault(cause);
         }
     }
@@ -41,31 +44,20 @@ pub async fn run(
         || launch.spec.cwd.is_some()
         || matches!(finished.outcome.end, End::Stopped | End::NodeFault(_))
     {
-        folder.release(context).await;
+        context.folders.release(folder).await;
     } else {
         let spec = launch.spec.clone();
-        let gather = move |context: &Context| {
-            let gathered = outputs::gather(context, &folder, &spec);
-            folder.remove(context);
-            Ok(gathered)
+        let gather = move |workspace: &Workspace| {
+            let gathered = outputs::gather(&workspace.store, folder.path(), &folder.inputs, &spec.outputs);
+            folder.remove(workspace);
+            gathered
         };
-        let gathered = context.file_work(gather).await.unwrap_or_else(Gathered::failed);
-        super::inputs::expire_later(context);
-        gathered.add_to(&mut finished, &control.stderr);
+        let gathered = context.workspace.on_thread(gather).await.unwrap_or_else(Gathered::failed);
+        context.workspace.expire_spares_later();
+        gathered.add_to(&mut finished, &process.stderr);
     }
-    take_logs(context, control, &mut finished).await;
+    process.take_logs(&context.logs, &mut finished).await;
     Ok(finished)
-}
-
-/// Moves both logs into the outcome. A log that could not be kept makes it the node's fault.
-pub async fn take_logs(context: &Arc<Context>, control: &Control, finished: &mut Finished) {
-    let Finished { outcome, staged, .. } = finished;
-    for (log, content) in [(&control.stdout, &mut outcome.stdout), (&control.stderr, &mut outcome.stderr)] {
-        match log.take(context, staged).await {
-            Ok(taken) => *content = taken,
-            Err(fault) => outcome.end = fault.finish(finished.id).outcome.end,
-        }
-    }
 }
 
 async fn supervise(
@@ -73,16 +65,16 @@ async fn supervise(
     launch: &Launch,
     folder: &Folder,
     gpus: Option<&str>,
-    control: &Control,
+    process: &ProcessHandle,
 ) -> Result<Outcome, Fault> {
-    let (mut child, pipes) = Child::start(context, launch, folder, gpus, &control.stop).await?;
-    let (quiet, over) = (Flag::default(), Flag::default());
+    let (mut child, pipes) = Child::start(context, launch, folder, gpus, &process.stop).await?;
+    let (quiet, over) = (Latch::default(), Latch::default());
     let read_logs = async {
         tokio::join!(
-            control.stdout.fill(context, &pipes.stdout, &over, &control.stop),
-            control.stderr.fill(context, &pipes.stderr, &over, &control.stop)
+            process.stdout.fill(&context.logs, &pipes.stdout, &over, &process.stop),
+            process.stderr.fill(&context.logs, &pipes.stderr, &over, &process.stop)
         );
-        quiet.raise();
+        quiet.set();
     };
     let wait = async {
         let started = child.started;
@@ -90,12 +82,12 @@ async fn supervise(
         let cut_short = tokio::select! {
             biased;
             () = child.ended() => None,
-            () = control.stop.raised() => Some(End::Stopped),
+            () = process.stop.wait() => Some(End::Stopped),
             () = until(deadline) => Some(End::TimedOut),
         };
         let elapsed = started.elapsed();
         let exit = child.finish(&quiet).await;
-        over.raise();
+        over.set();
         Outcome {
             elapsed,
             cpu: exit.cpu,

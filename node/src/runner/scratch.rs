@@ -1,14 +1,13 @@
 //! The folder that a node's tasks run in: claiming it, clearing it, and telling when it is full.
 
-use super::folder::Folder;
-use super::strays::Strays;
-use crate::store::{disk, lock};
+use super::marks::Marks;
+use crate::store::disk;
+use rustix::process::Signal;
 use sapwood_protocol::units::show_size;
 use std::fs::{self, DirBuilder, File, TryLockError};
 use std::io::{self, ErrorKind, Read};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
-use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 const OWNER_FILE: &str = "owner";
@@ -22,8 +21,6 @@ pub struct Scratch {
     owner: File,
     token: String,
     names: AtomicU64,
-    /// Folders that a task left untouched; never more than have been in use at once.
-    pub untouched: Mutex<Vec<Folder>>,
 }
 
 impl Scratch {
@@ -52,9 +49,9 @@ impl Scratch {
         let mut last = String::new();
         let _ = (&owner).take(64).read_to_string(&mut last);
         if locked && last.len() == token.len() && last.starts_with(&prefix) {
-            Strays::new(&last).signal(None, libc::SIGKILL, std::time::Instant::now());
+            Marks::new(&last).signal(None, Signal::KILL, std::time::Instant::now());
         }
-        let scratch = Scratch { root, owner, token, names: AtomicU64::new(0), untouched: Mutex::default() };
+        let scratch = Scratch { root, owner, token, names: AtomicU64::new(0) };
         scratch.clear();
         // On a full disk the node still starts, and says so for each task.
         let _ = scratch.owner.write_all_at(scratch.token.as_bytes(), 0);
@@ -81,7 +78,6 @@ impl Scratch {
     }
 
     pub fn close(&self) {
-        lock(&self.untouched).clear();
         if self.clear() {
             let _ = disk::remove_tree(&self.root);
         }

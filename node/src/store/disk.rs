@@ -1,9 +1,9 @@
 //! Filesystem calls that the standard library lacks.
 
-use std::ffi::CString;
+use super::error::StoreError;
+use rustix::io::Errno;
 use std::fs::{self, File, Permissions};
 use std::io::{self, ErrorKind, Read};
-use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::PermissionsExt;
 use std::path::Path;
 use std::time::Duration;
@@ -16,17 +16,11 @@ pub struct Space {
 }
 
 /// A filesystem that can make no more files has nothing free.
-#[allow(clippy::unnecessary_cast, reason = "the fields' types differ between systems")]
 pub fn space(path: &Path) -> Option<Space> {
-    let path = CString::new(path.as_os_str().as_bytes()).ok()?;
-    // SAFETY: all zeroes is a valid `statvfs`, and both pointers outlive the call.
-    let (status, info) = unsafe {
-        let mut info: libc::statvfs = std::mem::zeroed();
-        (libc::statvfs(path.as_ptr(), &mut info), info)
-    };
-    let bytes = |blocks| (blocks as u64).saturating_mul(info.f_frsize as u64);
+    let info = rustix::fs::statvfs(path).ok()?;
+    let bytes = |blocks: u64| blocks.saturating_mul(info.f_frsize);
     let free = if info.f_files > 0 && info.f_favail == 0 { 0 } else { bytes(info.f_bavail) };
-    (status == 0 && info.f_blocks > 0).then(|| Space { free, total: bytes(info.f_blocks) })
+    (info.f_blocks > 0).then(|| Space { free, total: bytes(info.f_blocks) })
 }
 
 /// Makes an empty file take this many bytes of its disk.
@@ -39,7 +33,7 @@ pub fn allocate(mut file: &File, size: u64) -> io::Result<()> {
 }
 
 pub(crate) fn out_of_descriptors(error: &io::Error) -> bool {
-    matches!(error.raw_os_error(), Some(libc::EMFILE | libc::ENFILE))
+    matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
 /// Waits up to a minute for a free descriptor, so it is for threads that may block.
@@ -58,8 +52,8 @@ pub(crate) fn hash_through(
     source: &File,
     path: &Path,
     size: u64,
-    mut each: impl FnMut(&[u8]) -> Result<(), super::StoreError>,
-) -> Result<blake3::Hasher, super::StoreError> {
+    mut each: impl FnMut(&[u8]) -> Result<(), StoreError>,
+) -> Result<blake3::Hasher, StoreError> {
     let mut hasher = blake3::Hasher::new();
     let mut piece = vec![0; size.min(PIECE) as usize];
     let mut source = source.take(size);
@@ -71,7 +65,7 @@ pub(crate) fn hash_through(
                 each(&piece[..count])?;
             }
             Err(error) if error.kind() == ErrorKind::Interrupted => {}
-            Err(error) => return Err(super::StoreError::at(path)(error)),
+            Err(error) => return Err(StoreError::at(path)(error)),
         }
     }
 }
@@ -95,44 +89,40 @@ pub(crate) fn remove_tree(path: &Path) -> io::Result<()> {
 }
 
 #[cfg(target_os = "linux")]
-pub(crate) use linux::*;
+pub(crate) use linux::{reflink, reserve_blocks, start_writeback, sync_filesystem, times_show_every_write};
 #[cfg(not(target_os = "linux"))]
-pub(crate) use portable::*;
+pub(crate) use portable::{
+    reflink, reserve_blocks, start_writeback, sync_filesystem, times_show_every_write,
+};
 
 #[cfg(target_os = "linux")]
 mod linux {
+    use rustix::fs::{FallocateFlags, fallocate, fstatfs, ioctl_ficlone, syncfs};
     use std::fs::File;
     use std::os::fd::AsRawFd;
 
     /// Makes `target` share the blocks of `source` until either is written, if the filesystem can.
     pub(crate) fn reflink(source: &File, target: &File) -> bool {
-        // SAFETY: the call takes two open descriptors and no memory.
-        unsafe { libc::ioctl(target.as_raw_fd(), libc::FICLONE, source.as_raw_fd()) == 0 }
+        ioctl_ficlone(target, source).is_ok()
     }
 
     pub(crate) fn reserve_blocks(file: &File, size: u64) -> bool {
-        // SAFETY: the call takes an open descriptor and no memory.
-        unsafe { libc::fallocate(file.as_raw_fd(), 0, 0, size as libc::off_t) == 0 }
+        fallocate(file, FallocateFlags::empty(), 0, size).is_ok()
     }
 
     pub(crate) fn start_writeback(file: &File) {
-        // SAFETY: the call takes an open descriptor and no memory.
+        // rustix lacks this call.
+        // SAFETY: it takes an open descriptor and no memory.
         unsafe { libc::sync_file_range(file.as_raw_fd(), 0, 0, libc::SYNC_FILE_RANGE_WRITE) };
     }
 
     pub(crate) fn sync_filesystem(file: &File) -> bool {
-        // SAFETY: the call takes an open descriptor and no memory.
-        unsafe { libc::syncfs(file.as_raw_fd()) == 0 }
+        syncfs(file).is_ok()
     }
 
     /// On tmpfs, a write through a memory map can leave a file's times as they were.
     pub(crate) fn times_show_every_write(file: &File) -> bool {
-        // SAFETY: all zeroes is a valid `statfs`, and it outlives the call.
-        unsafe {
-            let mut info: libc::statfs = std::mem::zeroed();
-            libc::fstatfs(file.as_raw_fd(), &mut info) == 0
-                && i128::from(info.f_type) != i128::from(libc::TMPFS_MAGIC)
-        }
+        fstatfs(file).is_ok_and(|info| i128::from(info.f_type) != i128::from(libc::TMPFS_MAGIC))
     }
 }
 

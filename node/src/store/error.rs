@@ -4,6 +4,9 @@ use sapwood_protocol::BlobId;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+/// What a store's `format` file says.
+pub(super) const FORMAT: &str = "sapwood store 1";
+
 #[derive(Debug, thiserror::Error)]
 pub enum StoreError {
     #[error("the disk that holds {} is full", path.display())]
@@ -18,7 +21,7 @@ pub enum StoreError {
     Gap { id: BlobId, offset: u64, held: u64 },
     #[error("the bytes given for file {0:?} do not fit its size")]
     Overrun(BlobId),
-    #[error("{} says {found:?}, but this sapwood reads {:?}; use another folder", path.display(), super::FORMAT)]
+    #[error("{} says {found:?}, but this sapwood reads {FORMAT:?}; use another folder", path.display())]
     Format { path: PathBuf, found: String },
     #[error("{}: {source}", path.display())]
     Io { path: PathBuf, source: io::Error },

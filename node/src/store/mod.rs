@@ -12,6 +12,7 @@ mod write;
 pub use disk::{Space, allocate, space};
 pub use error::StoreError;
 
+use error::FORMAT;
 use rustc_hash::FxHashMap;
 use sapwood_protocol::{Blob, BlobId};
 use std::fs;
@@ -20,8 +21,6 @@ use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::SystemTime;
-
-const FORMAT: &str = "sapwood store 1";
 
 #[derive(Clone)]
 pub struct Store(Arc<Inner>);
@@ -71,11 +70,6 @@ impl Entry {
 /// What these locks guard is valid after every statement, so another thread's panic does not matter.
 pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-/// The blob made of the bytes that `hasher` has seen.
-pub fn blob_of(hasher: &blake3::Hasher) -> Blob {
-    Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() }
 }
 
 impl Store {

@@ -1,6 +1,6 @@
 //! Reading blobs, and noticing those that are no longer what they were.
 
-use super::{Loan, State, Store, StoreError, blob_of, disk};
+use super::{Loan, State, Store, StoreError, disk};
 use sapwood_protocol::Blob;
 use std::fs::File;
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
@@ -83,7 +83,7 @@ impl Store {
     ) -> Result<(), StoreError> {
         // One byte more, to notice a file that has grown.
         let hasher = disk::hash_through(&source.file, &source.path, blob.size.saturating_add(1), each)?;
-        if blob_of(&hasher) == blob { Ok(()) } else { Err(self.condemn(blob, source)) }
+        if Blob::from(&hasher) == blob { Ok(()) } else { Err(self.condemn(blob, source)) }
     }
 
     fn condemn(&self, blob: Blob, source: &Source) -> StoreError {

@@ -1,6 +1,6 @@
 //! Putting blobs in, making them durable, and taking them out.
 
-use super::{Entry, Loan, State, Store, StoreError, blob_of, disk, lock};
+use super::{Entry, Loan, State, Store, StoreError, disk, lock};
 use sapwood_protocol::{Blob, BlobId};
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -33,7 +33,7 @@ impl Store {
         }
         let mut hasher = self.take_hasher(blob, held, &path)?;
         hasher.update(fresh);
-        if end == blob.size && blob_of(&hasher) != blob {
+        if end == blob.size && Blob::from(&*hasher) != blob {
             self.discard(blob.id);
             return Err(StoreError::Damaged(blob.id));
         }

@@ -163,3 +163,14 @@ async fn a_users_own_folder_is_used_and_left_alone() {
     assert!(outcome.succeeded() && outcome.outputs.is_empty() && rig.dir.path().join("made").exists());
     assert_failed(&rig.run(TaskSpec { cwd: Some("/no/such".into()), ..shell("true") }).await, "/no/such");
 }
+
+#[tokio::test]
+async fn small_outputs_become_blobs_once_they_would_swell_the_result() {
+    let mut rig = Rig::new();
+    let outcome =
+        rig.run(shell("i=0; while [ $i -lt 1100 ]; do printf %01000d $i >$i; i=$((i+1)); done")).await;
+    assert_eq!((outcome.outputs.len(), outcome.blobs().count()), (1100, 1100 - (1 << 20) / 1000));
+    for file in &outcome.outputs {
+        assert_eq!(rig.text(file.content.as_ref().unwrap()), format!("{:0>1000}", file.path));
+    }
+}

@@ -121,3 +121,19 @@ async fn an_idle_process_gives_up_its_gpu() {
     all_end(&rig.text(&pid)).await;
     assert!(began.elapsed() < Duration::from_secs(25), "it only ended of idleness");
 }
+
+#[tokio::test]
+async fn ending_a_job_ends_its_processes_and_no_others() {
+    let mut rig = Rig::new();
+    let server = shell("while read x; do echo $$; done");
+    let ask = async |rig: &mut Rig, job| {
+        rig.start_with(line(&server, ""), |launch| launch.id.job = job);
+        let outcome = rig.next().await.outcome;
+        rig.text(&outcome.stdout)
+    };
+    let (first, second) = (ask(&mut rig, 1).await, ask(&mut rig, 2).await);
+    assert_ne!(first, second);
+    rig.runner.end_job(1);
+    all_end(&first).await;
+    assert_eq!(ask(&mut rig, 2).await, second);
+}

@@ -3,7 +3,7 @@
 pub use sapwood_node::executor::Executor;
 use sapwood_node::executor::{Finished, Launch};
 use sapwood_node::runner::{Runner, RunnerConfig};
-use sapwood_node::store::{Store, blob_of};
+use sapwood_node::store::Store;
 use sapwood_protocol::{
     AttemptId, Blob, Content, End, FileEntry, INLINE_MAX, Mode, Outcome, Slots, TaskSpec,
 };
@@ -142,7 +142,7 @@ impl Rig {
 }
 
 pub fn blob(bytes: &[u8]) -> Blob {
-    blob_of(blake3::Hasher::new().update(bytes))
+    Blob::from(&*blake3::Hasher::new().update(bytes))
 }
 
 pub fn command(argv: &[&str]) -> TaskSpec {

@@ -5,7 +5,7 @@ use rand::RngCore;
 use rustc_hash::FxHashMap;
 use sapwood_node::Hooks;
 use sapwood_node::executor::{Executor, Finished, Launch};
-use sapwood_node::store::{Store, StoreError, blob_of};
+use sapwood_node::store::{Store, StoreError};
 use sapwood_protocol::{AttemptId, Blob, Content, End, FileEntry, INLINE_MAX, JobId, Mode, TaskSpec};
 use std::fs::File;
 use std::io::{self, Write};
@@ -169,7 +169,7 @@ fn write_noise(path: &Path, size: u64) -> io::Result<Blob> {
         hasher.update(&piece);
         file.write_all(&piece)?;
     }
-    Ok(blob_of(&hasher))
+    Ok(Blob::from(&hasher))
 }
 
 #[cfg(test)]

@@ -1,7 +1,7 @@
 //! Lists what a task left, without ever following a link out of its folder.
 
-use crate::runner::Fault;
-use crate::runner::folder::literal_start;
+use crate::runner::declared::literal_start;
+use crate::runner::fault::Fault;
 use crate::store::disk;
 use globset::{GlobBuilder, GlobMatcher};
 use sapwood_protocol::{Declared, FILES_PER_TASK_MAX, is_safe_path};
@@ -29,6 +29,24 @@ pub struct Search<'a> {
     pub absent: Vec<String>,
     visits: usize,
     matches: usize,
+}
+
+#[derive(Debug, thiserror::Error)]
+enum Unsendable {
+    #[error("has a name that is not UTF-8")]
+    NotUtf8,
+    #[error("has too long a path")]
+    LongPath,
+    #[error("cannot be read: {0}")]
+    Unreadable(#[from] std::io::Error),
+    #[error("is a link that leads nowhere")]
+    DeadLink,
+    #[error("is reached by a link that leaves the task's folder")]
+    Outside,
+    #[error("is a link to a folder that holds it")]
+    Loop,
+    #[error("is neither a file nor a folder")]
+    Special,
 }
 
 /// What the search is after, below some folder.
@@ -126,30 +144,25 @@ impl<'a> Search<'a> {
         Ok(())
     }
 
-    fn resolve(&self, path: PathBuf, name: &str, above: &[PathBuf]) -> Result<Found, String> {
+    fn resolve(&self, path: PathBuf, name: &str, above: &[PathBuf]) -> Result<Found, Unsendable> {
         if !name.is_empty() && path.file_name().is_some_and(|last| last.to_str().is_none()) {
-            return Err("has a name that is not UTF-8".to_owned());
+            return Err(Unsendable::NotUtf8);
         }
         if !name.is_empty() && !is_safe_path(name) {
-            return Err("has too long a path".to_owned());
+            return Err(Unsendable::LongPath);
         }
-        let unreadable = |error| format!("cannot be read: {error}");
-        let mut found = Found { metadata: fs::symlink_metadata(&path).map_err(unreadable)?, real: path };
+        let mut found = Found { metadata: fs::symlink_metadata(&path)?, real: path };
         // Only a path that the walk starts from can have a link in its middle.
         if found.metadata.is_symlink() || above.is_empty() {
-            found.real = fs::canonicalize(&found.real).map_err(|_| "is a link that leads nowhere")?;
+            found.real = fs::canonicalize(&found.real).map_err(|_| Unsendable::DeadLink)?;
             if !found.real.starts_with(self.root) {
-                return Err("is reached by a link that leaves the task's folder".to_owned());
+                return Err(Unsendable::Outside);
             }
             if above.iter().any(|folder| folder.starts_with(&found.real)) {
-                return Err("is a link to a folder that holds it".to_owned());
+                return Err(Unsendable::Loop);
             }
-            found.metadata = fs::symlink_metadata(&found.real).map_err(unreadable)?;
+            found.metadata = fs::symlink_metadata(&found.real)?;
         }
-        if found.metadata.is_file() || found.metadata.is_dir() {
-            Ok(found)
-        } else {
-            Err("is neither a file nor a folder".to_owned())
-        }
+        if found.metadata.is_file() || found.metadata.is_dir() { Ok(found) } else { Err(Unsendable::Special) }
     }
 }

@@ -2,15 +2,16 @@
 
 mod find;
 
-use super::context::Context;
-use super::folder::{Folder, Stamp};
-use super::inputs::Placed;
+use super::fault::Fault;
+use super::inputs::PlacedInputs;
 use super::log::Log;
-use super::{Fault, Finished};
-use crate::store::{StoreError, blob_of, disk};
+use super::stamp::Stamp;
+use crate::executor::Finished;
+use crate::store::{Store, StoreError, disk};
 use find::{Found, Search};
+use rustix::fs::OFlags;
 use sapwood_protocol::codec::FRAME_MAX;
-use sapwood_protocol::{Blob, Content, Declared, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX, TaskSpec};
+use sapwood_protocol::{Blob, Content, Declared, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX};
 use std::fs::{self, File, Permissions};
 use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, OpenOptionsExt, PermissionsExt};
@@ -33,14 +34,10 @@ pub struct Gathered {
     fault: Option<Fault>,
 }
 
-pub fn gather(context: &Context, folder: &Folder, spec: &TaskSpec) -> Gathered {
-    gather_from(context, folder.path(), &folder.inputs, &spec.outputs)
-}
-
 /// With nothing `declared`, takes whatever is new or differs from the `inputs`.
-pub fn gather_from(context: &Context, folder: &Path, inputs: &Placed, declared: &[Declared]) -> Gathered {
+pub fn gather(store: &Store, folder: &Path, inputs: &PlacedInputs, declared: &[Declared]) -> Gathered {
     let mut gathered = Gathered::default();
-    if let Err(fault) = gathered.collect(context, folder, inputs, declared) {
+    if let Err(fault) = gathered.collect(store, folder, inputs, declared) {
         gathered.staged.iter().for_each(|(_, path)| drop(fs::remove_file(path)));
         return Gathered::failed(fault);
     }
@@ -69,9 +66,9 @@ impl Gathered {
 
     fn collect(
         &mut self,
-        context: &Context,
+        store: &Store,
         folder: &Path,
-        inputs: &Placed,
+        inputs: &PlacedInputs,
         declared: &[Declared],
     ) -> Result<(), Fault> {
         let mut search = Search::new(folder);
@@ -97,20 +94,14 @@ impl Gathered {
             linked.into_iter().map(|f| (false, f)).chain(direct.into_iter().map(|f| (true, f)))
         {
             let is_file = found.metadata.is_file();
-            let content = is_file.then(|| self.take(context, &path, &found, movable)).transpose()?;
+            let content = is_file.then(|| self.take(store, &path, &found, movable)).transpose()?;
             self.files.push(FileEntry { path, executable: is_file && is_executable(&found), content });
         }
         self.files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         Ok(())
     }
 
-    fn take(
-        &mut self,
-        context: &Context,
-        name: &str,
-        found: &Found,
-        movable: bool,
-    ) -> Result<Content, Fault> {
+    fn take(&mut self, store: &Store, name: &str, found: &Found, movable: bool) -> Result<Content, Fault> {
         let unreadable = |error| Fault::Task(format!("cannot read output {name}: {error}"));
         let (file, size) = (open(found).map_err(unreadable)?, found.metadata.len());
         if size == 0 || size <= INLINE_MAX as u64 && self.inline_bytes + size <= INLINE_TOTAL_MAX {
@@ -119,7 +110,7 @@ impl Gathered {
             self.inline_bytes += size;
             return Ok(Content::Inline(bytes));
         }
-        let path = context.store.staging_path();
+        let path = store.staging_path();
         // A file with another name could change under that name, and may be the user's own.
         let moved = movable && found.metadata.nlink() == 1 && fs::rename(&found.real, &path).is_ok();
         let hashed = if moved {
@@ -132,7 +123,7 @@ impl Gathered {
                 })
             })
         };
-        let blob = blob_of(&hashed.inspect_err(|_| drop(fs::remove_file(&path)))?);
+        let blob = Blob::from(&hashed.inspect_err(|_| drop(fs::remove_file(&path)))?);
         self.staged.push((blob, path));
         Ok(Content::Blob(blob))
     }
@@ -140,7 +131,10 @@ impl Gathered {
 
 fn open(found: &Found) -> std::io::Result<File> {
     disk::patiently(|| {
-        File::options().read(true).custom_flags(libc::O_NOFOLLOW | libc::O_NONBLOCK).open(&found.real)
+        File::options()
+            .read(true)
+            .custom_flags((OFlags::NOFOLLOW | OFlags::NONBLOCK).bits() as i32)
+            .open(&found.real)
     })
 }
 
@@ -148,7 +142,7 @@ fn is_executable(found: &Found) -> bool {
     found.metadata.mode() & 0o100 != 0
 }
 
-fn is_unchanged_input(inputs: &Placed, name: &str, found: &Found) -> bool {
+fn is_unchanged_input(inputs: &PlacedInputs, name: &str, found: &Found) -> bool {
     if found.metadata.is_dir() {
         return inputs.folders.contains(name);
     }
@@ -156,7 +150,7 @@ fn is_unchanged_input(inputs: &Placed, name: &str, found: &Found) -> bool {
     let same_bytes = || {
         let hashed =
             open(found).ok().map(|file| disk::hash_through(&file, &found.real, input.blob.size, |_| Ok(())));
-        matches!(hashed, Some(Ok(hasher)) if blob_of(&hasher) == input.blob)
+        matches!(hashed, Some(Ok(hasher)) if Blob::from(&hasher) == input.blob)
     };
     input.stamp == Some(Stamp::of(&found.metadata))
         || found.metadata.len() == input.blob.size && is_executable(found) == input.executable && same_bytes()

@@ -1,15 +1,16 @@
 //! The talk with one persistent process: lines out in batches, answers matched in order.
 
-use super::line_of;
-use super::worker::{Line, Worker, discard};
-use crate::runner::child::{Child, Pipes};
-use crate::runner::context::Context;
-use crate::runner::flag::{Flag, until};
-use crate::runner::folder::make_output_parents;
-use crate::runner::inputs::Placed;
-use crate::runner::outputs::{Gathered, gather_from};
-use crate::runner::process::take_logs;
-use crate::runner::{Finished, log};
+use super::pool::line_of;
+use super::worker::{Line, Worker};
+use crate::executor::Finished;
+use crate::runner::child::Child;
+use crate::runner::declared::make_output_parents;
+use crate::runner::fault::Fault;
+use crate::runner::inputs::PlacedInputs;
+use crate::runner::latch::{Latch, until};
+use crate::runner::outputs::{Gathered, gather};
+use crate::runner::pipes::{Pipes, drain, read_some};
+use crate::runner::workspace::Workspace;
 use sapwood_protocol::{Content, End, INLINE_MAX, TaskSpec};
 use std::io::ErrorKind;
 use std::path::Path;
@@ -25,7 +26,7 @@ const FAREWELL: Duration = Duration::from_secs(1);
 const SILENCE_NOTED: Duration = Duration::from_secs(20);
 
 /// How a session ended.
-pub struct Close {
+pub struct SessionEnd {
     /// The end of the oldest unanswered line, if it is not to be sent again.
     pub blame: Option<End>,
     pub elapsed: Duration,
@@ -64,31 +65,31 @@ impl<'a> Session<'a> {
         Session { worker, folder, child, pipes, sent: 0, outgoing, incoming, window: 1, answered: 0, since }
     }
 
-    pub async fn serve(mut self) -> Close {
+    pub async fn serve(mut self) -> SessionEnd {
         let mut cause = self.talk().await;
         self.pipes.stdin = None;
         // This worker may have taken a call for work that it will not answer.
         self.worker.pool.work.notify_one();
-        let (context, control) = (self.worker.context.clone(), self.worker.seat.control.clone());
+        let (context, process) = (self.worker.context.clone(), self.worker.handle.process.clone());
         if let Cause::Gone = cause {
-            log::drain(&self.pipes.stdout, |bytes| self.incoming.extend_from_slice(bytes));
+            drain(&self.pipes.stdout, |bytes| self.incoming.extend_from_slice(bytes));
             cause = self.take_answers().await.unwrap_or(cause);
         }
         let Session { mut child, pipes, since, .. } = self;
-        let (elapsed, quiet, over) = (since.elapsed(), Flag::default(), Flag::default());
+        let (elapsed, quiet, over) = (since.elapsed(), Latch::default(), Latch::default());
         let read_logs = async {
-            let failed = Flag::default();
+            let failed = Latch::default();
             tokio::join!(
-                control.stdout.fill(&context, &pipes.stdout, &over, &failed),
-                control.stderr.fill(&context, &pipes.stderr, &over, &failed)
+                process.stdout.fill(&context.logs, &pipes.stdout, &over, &failed),
+                process.stderr.fill(&context.logs, &pipes.stderr, &over, &failed)
             );
-            quiet.raise();
+            quiet.set();
         };
         let end = async {
             let by_itself =
                 !matches!(cause, Cause::Interrupted(_)) && timeout(FAREWELL, child.ended()).await.is_ok();
             let exit = child.finish(&quiet).await;
-            over.raise();
+            over.set();
             by_itself.then_some(exit.end)
         };
         let unanswered =
@@ -103,19 +104,19 @@ impl<'a> Session<'a> {
             (None, _) => unanswered("closed its output"),
             (crash, _) => crash,
         };
-        Close { blame, elapsed }
+        SessionEnd { blame, elapsed }
     }
 
     async fn talk(&mut self) -> Cause {
-        let (context, pool, seat) =
-            (self.worker.context.clone(), self.worker.pool.clone(), self.worker.seat.clone());
+        let (context, pool, handle) =
+            (self.worker.context.clone(), self.worker.pool.clone(), self.worker.handle.clone());
         let mut stderr_open = true;
         loop {
             if self.worker.abandon_stopped(1) || self.worker.lines.front().is_some_and(|line| line.abandoned)
             {
                 return Cause::Interrupted(End::Stopped);
             }
-            if seat.control.stop.is_raised() {
+            if handle.process.stop.is_set() {
                 return if self.sent == 0 { Cause::Dismissed } else { Cause::Interrupted(End::Stopped) };
             }
             self.worker.refill(self.window);
@@ -125,7 +126,7 @@ impl<'a> Session<'a> {
                 None => Some(self.worker.idle_deadline()),
             };
             let suspicious =
-                (self.answered == 0 && !pool.warned.is_raised()).then(|| self.since + SILENCE_NOTED);
+                (self.answered == 0 && !pool.warned.is_set()).then(|| self.since + SILENCE_NOTED);
             let stdin = self.pipes.stdin.as_ref().filter(|_| !self.outgoing.is_empty());
             // Answers come before the clock, so a node that was held up fails no line that was answered.
             let waiting_for = async {
@@ -138,15 +139,15 @@ impl<'a> Session<'a> {
                     false => self.worker.retire(),
                 },
                 _ = self.pipes.stderr.readable(), if stderr_open => {
-                    stderr_open = seat.control.stderr.read_from(&self.pipes.stderr);
-                    seat.control.stderr.make_room(&context).await;
+                    stderr_open = handle.process.stderr.read_from(&self.pipes.stderr);
+                    handle.process.stderr.make_room(&context.logs).await;
                 }
                 () = self.child.ended() => return Cause::Gone,
                 () = writable(stdin) => {}
                 () = pool.work.notified(), if self.worker.lines.len() < self.window => {}
                 () = until(suspicious) => pool.warn_of_silence(),
-                () = seat.orders.notified() => {}
-                () = seat.control.stop.raised() => {}
+                () = handle.orders.notified() => {}
+                () = handle.process.stop.wait() => {}
             }
             tokio::task::coop::consume_budget().await;
         }
@@ -160,7 +161,12 @@ impl<'a> Session<'a> {
             if leaves_files(&launch.spec) {
                 let (folder, spec) = (self.folder.to_owned(), launch.spec.clone());
                 // If this fails, the output will be reported as missing.
-                let _ = self.worker.context.file_work(move |_| make_output_parents(&folder, &spec)).await;
+                let _ = self
+                    .worker
+                    .context
+                    .workspace
+                    .on_thread(move |_| make_output_parents(&folder, &spec))
+                    .await;
             }
             self.outgoing.extend_from_slice(line_of(&launch.spec).as_bytes());
             self.outgoing.push(b'\n');
@@ -178,48 +184,48 @@ impl<'a> Session<'a> {
 
     async fn receive(&mut self) -> Option<Cause> {
         let read = |buffer: &mut [u8]| self.pipes.stdout.try_read(buffer);
-        match log::read_some(read, |bytes| self.incoming.extend_from_slice(bytes))? {
+        match read_some(read, |bytes| self.incoming.extend_from_slice(bytes))? {
             0 => Some(Cause::Gone),
             _ => self.take_answers().await,
         }
     }
 
     async fn take_answers(&mut self) -> Option<Cause> {
-        let control = self.worker.seat.control.clone();
+        let process = self.worker.handle.process.clone();
         let mut incoming = std::mem::take(&mut self.incoming);
         let count = incoming.iter().filter(|byte| **byte == b'\n').count();
         let whole = incoming.iter().rposition(|byte| *byte == b'\n').map_or(0, |at| at + 1);
         if count > self.sent || count == self.sent && whole < incoming.len() {
-            control.stdout.push(&incoming);
+            process.stdout.push(&incoming);
             let cause =
                 "the persistent process printed more than one line for a task; print the rest to stderr";
             return Some(Cause::Interrupted(End::Failed(cause.to_owned())));
         }
         if count > 0 {
-            control.stderr.drain(&self.pipes.stderr);
+            process.stderr.drain(&self.pipes.stderr);
             let now = Instant::now();
             let each = (now - std::mem::replace(&mut self.since, now)) / count as u32;
             let fitting = WORK_AHEAD.as_nanos() / each.as_nanos().max(1);
             self.window = fitting.clamp(1, WINDOW_MAX.min(self.window * 2) as u128) as usize;
-            let mut logged = !control.stdout.is_empty() || !control.stderr.is_empty();
+            let mut logged = !process.stdout.is_empty() || !process.stderr.is_empty();
             for answer in incoming[..whole].split_inclusive(|byte| *byte == b'\n') {
                 let Some(line) = self.worker.lines.pop_front() else { break };
                 let mut finished = Finished::of(line.launch.id, End::Exited(0));
                 finished.outcome.elapsed = each;
                 if std::mem::take(&mut logged) || answer.len() > INLINE_MAX || leaves_files(&line.launch.spec)
                 {
-                    control.stdout.push(answer);
+                    process.stdout.push(answer);
                     self.take_files(&line, &mut finished).await;
-                    take_logs(&self.worker.context, &control, &mut finished).await;
+                    process.take_logs(&self.worker.context.logs, &mut finished).await;
                 } else {
                     finished.outcome.stdout = Content::Inline(answer.to_vec());
                 }
-                if line.abandoned { discard(&finished) } else { self.worker.context.deliver(finished) }
+                if line.abandoned { finished.discard() } else { self.worker.context.deliver(finished) }
             }
             (self.sent, self.answered) = (self.sent - count, self.answered + count as u64);
         }
-        control.stdout.push(&incoming[whole..]);
-        control.stdout.make_room(&self.worker.context).await;
+        process.stdout.push(&incoming[whole..]);
+        process.stdout.make_room(&self.worker.context.logs).await;
         incoming.clear();
         self.incoming = incoming;
         None
@@ -232,14 +238,13 @@ impl<'a> Session<'a> {
         // With more lines in flight, one task's files could not be told from the next one's.
         self.window = 1;
         let (folder, spec) = (self.folder.to_owned(), line.launch.spec.clone());
-        let gather = move |context: &Context| {
-            if let Some(cause) = context.scratch.fullness(false) {
-                return Err(crate::runner::Fault::Node(cause));
-            }
-            Ok(gather_from(context, &folder, &Placed::default(), &spec.outputs))
+        let collect = move |workspace: &Workspace| match workspace.scratch.fullness(false) {
+            Some(cause) => Gathered::failed(Fault::Node(cause)),
+            None => gather(&workspace.store, &folder, &PlacedInputs::default(), &spec.outputs),
         };
-        let gathered = self.worker.context.file_work(gather).await.unwrap_or_else(Gathered::failed);
-        gathered.add_to(finished, &self.worker.seat.control.stderr);
+        let gathered =
+            self.worker.context.workspace.on_thread(collect).await.unwrap_or_else(Gathered::failed);
+        gathered.add_to(finished, &self.worker.handle.process.stderr);
     }
 }
 

@@ -1,12 +1,8 @@
-//! Keeps one persistent process running for as long as there are lines for it.
+//! The lines that one persistent process has taken from its pool.
 
-use super::session::{Close, Session};
-use super::{Pool, Seat};
-use crate::runner::child::Child;
+use super::pool::{Pool, WorkerHandle};
+use crate::executor::{Finished, Launch};
 use crate::runner::context::Context;
-use crate::runner::folder::Folder;
-use crate::runner::process::take_logs;
-use crate::runner::{Alive, Fault, Finished, Launch};
 use crate::store::lock;
 use sapwood_protocol::End;
 use std::collections::VecDeque;
@@ -27,72 +23,21 @@ pub struct Line {
 pub struct Worker {
     pub context: Arc<Context>,
     pub pool: Arc<Pool>,
-    pub seat: Arc<Seat>,
+    pub handle: Arc<WorkerHandle>,
     /// Taken from the pool and not yet answered, oldest first.
     pub lines: VecDeque<Line>,
     idle_since: Instant,
 }
 
-pub async fn run(context: Arc<Context>, pool: Arc<Pool>, seat: Arc<Seat>, _alive: Alive) {
-    let mut worker = Worker { context, pool, seat, lines: VecDeque::new(), idle_since: Instant::now() };
-    let (pool, seat) = (worker.pool.clone(), worker.seat.clone());
-    while !seat.control.stop.is_raised() {
-        worker.abandon_stopped(0);
-        worker.lines.retain(|line| !line.abandoned);
-        worker.refill(1);
-        if let Some(first) = worker.lines.front().map(|line| line.launch.clone()) {
-            if let Err(fault) = worker.run_process(&first).await {
-                worker.lines.pop_front();
-                worker.context.deliver(fault.finish(first.id));
-            }
-            continue;
-        }
-        tokio::select! {
-            () = pool.work.notified() => {}
-            () = seat.control.stop.raised() => {}
-            () = tokio::time::sleep_until(worker.idle_deadline()) => worker.retire(),
-        }
-    }
-    pool.work.notify_one();
-    for line in worker.lines.iter().filter(|line| !line.abandoned) {
-        worker.context.deliver(Finished::of(line.launch.id, End::Stopped));
-    }
-}
-
 impl Worker {
-    /// Starts a process in a fresh folder and serves lines until it must go. On an error, none was started.
-    async fn run_process(&mut self, first: &Launch) -> Result<(), Fault> {
-        let (context, seat) = (self.context.clone(), self.seat.clone());
-        let folder = Folder::prepare(&context, first).await?;
-        let gpus = lock(&seat.state).gpus.visible().map(str::to_owned);
-        let served = match Child::start(&context, first, &folder, gpus.as_deref(), &seat.control.stop).await {
-            Ok((child, pipes)) => Ok(Session::new(self, folder.path(), child, pipes).serve().await),
-            Err(fault) => Err(fault),
-        };
-        let full = matches!(served, Ok(Close { blame: Some(End::Exited(_) | End::Signalled(_)), .. }))
-            .then(|| context.scratch.fullness(false).filter(|_| first.spec.cwd.is_none()));
-        folder.release(&context).await;
-        let Close { blame, elapsed } = served?;
-        let mut finished = Finished::default();
-        take_logs(&context, &seat.control, &mut finished).await;
-        if let Some(end) = blame
-            && let Some(Line { launch, abandoned: false }) = self.lines.pop_front()
-        {
-            (finished.id, finished.outcome.elapsed) = (launch.id, elapsed);
-            if finished.outcome.succeeded() {
-                finished.outcome.end = full.flatten().map_or(end, End::NodeFault);
-            }
-            context.deliver(finished);
-        } else {
-            discard(&finished);
-        }
-        Ok(())
+    pub fn new(context: Arc<Context>, pool: Arc<Pool>, handle: Arc<WorkerHandle>) -> Worker {
+        Worker { context, pool, handle, lines: VecDeque::new(), idle_since: Instant::now() }
     }
 
     /// Takes lines from the pool until it has `window` of them, and publishes which one is current.
     pub fn refill(&mut self, window: usize) {
         let mut pool = lock(&self.pool.state);
-        if self.seat.control.stop.is_raised() {
+        if self.handle.process.stop.is_set() {
             return;
         }
         let count = window.saturating_sub(self.lines.len()).min(pool.waiting.len());
@@ -101,7 +46,7 @@ impl Worker {
             self.pool.work.notify_one();
         }
         let current = self.lines.front().map(|line| line.launch.id);
-        match (std::mem::replace(&mut lock(&self.seat.state).current, current), current) {
+        match (std::mem::replace(&mut lock(&self.handle.state).current, current), current) {
             (None, Some(_)) => pool.idle -= 1,
             (Some(_), None) => (pool.idle, self.idle_since) = (pool.idle + 1, Instant::now()),
             _ => {}
@@ -110,7 +55,7 @@ impl Worker {
 
     /// Ends the tasks that the runner has stopped. Of the first `busy` lines it only says whether one is stopped.
     pub fn abandon_stopped(&mut self, busy: usize) -> bool {
-        let to_stop = std::mem::take(&mut lock(&self.seat.state).to_stop);
+        let to_stop = std::mem::take(&mut lock(&self.handle.state).to_stop);
         if to_stop.is_empty() {
             return false;
         }
@@ -128,11 +73,6 @@ impl Worker {
     }
 
     pub fn retire(&self) {
-        self.pool.retire(|seat, _| std::ptr::eq(seat, &*self.seat));
+        self.pool.retire(|handle, _| std::ptr::eq(handle, &*self.handle));
     }
-}
-
-/// Deletes the files of a result that nobody will get.
-pub fn discard(finished: &Finished) {
-    finished.staged.iter().for_each(|(_, path)| drop(std::fs::remove_file(path)));
 }

@@ -4,24 +4,24 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use tokio::sync::Notify;
 
 #[derive(Default)]
-pub struct Flag {
-    raised: AtomicBool,
+pub struct Latch {
+    is_set: AtomicBool,
     waiters: Notify,
 }
 
-impl Flag {
-    pub fn raise(&self) {
-        self.raised.store(true, Ordering::SeqCst);
+impl Latch {
+    pub fn set(&self) {
+        self.is_set.store(true, Ordering::SeqCst);
         self.waiters.notify_waiters();
     }
 
-    pub fn is_raised(&self) -> bool {
-        self.raised.load(Ordering::SeqCst)
+    pub fn is_set(&self) -> bool {
+        self.is_set.load(Ordering::SeqCst)
     }
 
-    pub async fn raised(&self) {
+    pub async fn wait(&self) {
         let notified = self.waiters.notified();
-        if !self.is_raised() {
+        if !self.is_set() {
             notified.await;
         }
     }

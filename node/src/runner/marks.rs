@@ -3,6 +3,7 @@
 //! It reads `/proc`, so it finds none on systems without it.
 
 use crate::store::lock;
+use rustix::process::{Pid, Signal, getpgid, getpid, kill_process};
 use std::fs;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -10,46 +11,45 @@ use std::time::Instant;
 
 pub const MARK: &str = "SAPWOOD_MARK";
 
-pub struct Strays {
+pub struct Marks {
     /// How the mark of each of this node's processes starts; a number follows.
     prefix: String,
-    marks: AtomicU64,
+    next: AtomicU64,
     /// When the last search began, and what it found.
     last: Mutex<Option<(Instant, Vec<Marked>)>>,
 }
 
 struct Marked {
-    pid: libc::pid_t,
+    pid: Pid,
     mark: u64,
 }
 
-impl Strays {
-    pub fn new(token: &str) -> Strays {
-        Strays { prefix: format!("{MARK}={token}-"), marks: AtomicU64::new(0), last: Mutex::default() }
+impl Marks {
+    pub fn new(token: &str) -> Marks {
+        Marks { prefix: format!("{MARK}={token}-"), next: AtomicU64::new(0), last: Mutex::default() }
     }
 
     pub fn prefix(&self) -> &str {
         &self.prefix
     }
 
-    pub fn new_mark(&self) -> u64 {
-        self.marks.fetch_add(1, Ordering::Relaxed)
+    /// A number for one task, and the value of [`MARK`] that carries it.
+    pub fn new_mark(&self) -> (u64, String) {
+        let number = self.next.fetch_add(1, Ordering::Relaxed);
+        (number, format!("{}{number}", &self.prefix[MARK.len() + 1..]))
     }
 
-    /// Signals the strays of one task, given as its mark and its group, or else every marked process.
+    /// Signals the processes that have left one task, given as its mark and its group, or else every marked process.
     /// Tasks that are stopped together share any search that began after they `asked`.
-    pub fn signal(&self, task: Option<(u64, libc::pid_t)>, signal: i32, asked: Instant) {
+    pub fn signal(&self, task: Option<(u64, Pid)>, signal: Signal, asked: Instant) {
         let mut last = lock(&self.last);
         last.take_if(|(began, _)| *began < asked);
         let (_, found) = last.get_or_insert_with(|| (Instant::now(), self.search()));
         for process in found {
-            // SAFETY: these calls take no memory.
-            unsafe {
-                if task
-                    .is_none_or(|(mark, group)| process.mark == mark && libc::getpgid(process.pid) != group)
-                {
-                    libc::kill(process.pid, signal);
-                }
+            if task
+                .is_none_or(|(mark, group)| process.mark == mark && getpgid(Some(process.pid)) != Ok(group))
+            {
+                let _ = kill_process(process.pid, signal); // it may have ended
             }
         }
     }
@@ -57,7 +57,7 @@ impl Strays {
     fn search(&self) -> Vec<Marked> {
         let marked = |entry: fs::DirEntry| {
             let pid =
-                entry.file_name().to_str()?.parse().ok().filter(|pid| *pid != std::process::id() as i32)?;
+                Pid::from_raw(entry.file_name().to_str()?.parse().ok()?).filter(|pid| *pid != getpid())?;
             let environment = fs::read(entry.path().join("environ")).ok()?;
             let mark =
                 environment.split(|byte| *byte == 0).find_map(|v| v.strip_prefix(self.prefix.as_bytes()))?;

@@ -1,0 +1,68 @@
+//! The pipes to a task's process, which never block on our side.
+
+use std::io::{self, ErrorKind};
+use std::os::fd::OwnedFd;
+use std::process::{Command, Stdio};
+use tokio::net::unix::pipe;
+
+const READ_BYTES: usize = 32 << 10;
+/// No pipe holds more, so what comes after is from a process that outlived its task.
+const PIPE_MAX: usize = 1 << 20;
+
+pub struct Pipes {
+    /// Only a persistent process has one.
+    pub stdin: Option<pipe::Sender>,
+    pub stdout: pipe::Receiver,
+    pub stderr: pipe::Receiver,
+}
+
+impl Pipes {
+    /// The command holds the other ends until it is dropped.
+    pub fn attach(command: &mut Command, with_stdin: bool) -> io::Result<Pipes> {
+        let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
+        let (their_stdin, stdin) = with_stdin.then(io::pipe).transpose()?.unzip();
+        command
+            .stdin(their_stdin.map_or_else(Stdio::null, Stdio::from))
+            .stdout(their_stdout)
+            .stderr(their_stderr);
+        Ok(Pipes {
+            stdin: stdin.map(|end| pipe::Sender::from_owned_fd_unchecked(nonblocking(end)?)).transpose()?,
+            stdout: pipe::Receiver::from_owned_fd_unchecked(nonblocking(stdout)?)?,
+            stderr: pipe::Receiver::from_owned_fd_unchecked(nonblocking(stderr)?)?,
+        })
+    }
+}
+
+/// One call, where tokio's checked constructors make four.
+fn nonblocking(end: impl Into<OwnedFd>) -> io::Result<OwnedFd> {
+    let end = end.into();
+    rustix::io::ioctl_fionbio(&end, true)?;
+    Ok(end)
+}
+
+/// Reads once, and shows the bytes to `each`. `Some(0)` is the pipe's end; `None` means nothing yet.
+pub fn read_some(
+    read: impl FnOnce(&mut [u8]) -> io::Result<usize>,
+    each: impl FnOnce(&[u8]),
+) -> Option<usize> {
+    thread_local!(static BUFFER: std::cell::RefCell<Vec<u8>> = std::cell::RefCell::new(vec![0; READ_BYTES]));
+    BUFFER.with_borrow_mut(|buffer| match read(buffer) {
+        Ok(count) => {
+            each(&buffer[..count]);
+            Some(count)
+        }
+        Err(error) if matches!(error.kind(), ErrorKind::WouldBlock | ErrorKind::Interrupted) => None,
+        Err(_) => Some(0),
+    })
+}
+
+/// Shows `each` what the pipe holds now.
+pub fn drain(pipe: &pipe::Receiver, mut each: impl FnMut(&[u8])) {
+    let read = |buffer: &mut [u8]| Ok(rustix::io::read(pipe, buffer)?);
+    let mut total = 0;
+    while total < PIPE_MAX
+        && let Some(count @ 1..) = read_some(read, &mut each)
+    {
+        total += count;
+    }
+}

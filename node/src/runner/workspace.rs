@@ -1,0 +1,50 @@
+//! Where tasks' files come from and go to, and the threads that move them.
+
+use super::fault::Fault;
+use super::scratch::Scratch;
+use super::spares::{SPARE_LIFE, SpareCopies};
+use super::threads::Threads;
+use crate::store::Store;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Threads that lay out or gather files at once.
+const THREADS: usize = 8;
+
+pub struct Workspace {
+    pub store: Store,
+    pub scratch: Scratch,
+    pub spares: SpareCopies,
+    is_expiry_due: AtomicBool,
+    threads: Threads,
+}
+
+impl Workspace {
+    pub fn new(store: Store, scratch: Scratch) -> Workspace {
+        let (spares, threads) = (SpareCopies::default(), Threads::new(THREADS));
+        Workspace { store, scratch, spares, is_expiry_due: AtomicBool::new(false), threads }
+    }
+
+    pub async fn on_thread<T: Send + 'static>(
+        self: &Arc<Self>,
+        work: impl FnOnce(&Workspace) -> T + Send + 'static,
+    ) -> Result<T, Fault> {
+        let workspace = self.clone();
+        self.threads.run(move || work(&workspace)).await
+    }
+
+    /// Sees to it that spare copies go even if no other task ends.
+    pub fn expire_spares_later(self: &Arc<Self>) {
+        if self.spares.is_empty() || self.is_expiry_due.swap(true, Ordering::SeqCst) {
+            return;
+        }
+        let workspace = Arc::downgrade(self);
+        tokio::spawn(async move {
+            tokio::time::sleep(SPARE_LIFE).await;
+            let Some(workspace) = workspace.upgrade() else { return };
+            let _ = workspace.on_thread(|workspace| workspace.spares.expire(SPARE_LIFE)).await;
+            workspace.is_expiry_due.store(false, Ordering::SeqCst);
+            workspace.expire_spares_later();
+        });
+    }
+}
