@@ -1,5 +1,6 @@
 //! The life of a node that has a parent: joining, serving, and leaving.
 
+use crate::driver::Ancestors;
 use crate::home::{Home, HomeError, state_root};
 use crate::hub::{Hooks, Hub, HubConfig, HubError};
 use crate::runner;
@@ -177,13 +178,9 @@ impl Node {
         joined: impl FnOnce(),
     ) -> Result<(), NodeError> {
         let settings = LinkSettings { silence: self.config.silence };
-        let mut uplink = Uplink::start(
-            self.config.ticket.clone(),
-            self.config.parent.clone(),
-            settings,
-            self.config.tuning,
-        );
-        uplink.keeps_parent = self.config.keeps_parent;
+        let NodeConfig { ticket, parent, keeps_parent, tuning, .. } = &self.config;
+        let ancestors = Ancestors::new(ticket.addresses(), parent.clone(), *keeps_parent);
+        let mut uplink = Uplink::start(ticket.clone(), ancestors, settings, *tuning);
         let mut joined = Some(joined);
         let ended = loop {
             let deadline = self.next_deadline();

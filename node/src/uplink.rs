@@ -1,8 +1,8 @@
 //! A node's link to its parent, and finding a new parent when that one is lost.
 
-use crate::hub::{Hub, Upstream};
+use crate::driver::{Ancestors, Upstream};
+use crate::hub::Hub;
 use crate::wire::{Heard, Wire};
-use rand::Rng;
 use sapwood_protocol::node::Event;
 use sapwood_protocol::{Blob, Context, Down, Tuning, Up};
 use sapwood_transport::{self as net, LinkSettings, NetError, Peer, Role, Ticket};
@@ -14,13 +14,6 @@ use tokio::task::JoinSet;
 const MAILBOX_MAX: usize = 64;
 /// How long one round of dialling waits for an answer.
 const ROUND: Duration = Duration::from_secs(3);
-/// The head start that a nearer ancestor has over the next one.
-const HEAD_START: Duration = Duration::from_millis(700);
-const PAUSE_MIN: Duration = Duration::from_millis(50);
-/// Short enough for nodes to be back before a restarted root gives their tasks to others.
-const PAUSE_MAX: Duration = Duration::from_secs(2);
-/// Of the ancestors, only the nearest few and the root are tried.
-const CANDIDATES_MAX: usize = 4;
 
 pub enum UplinkEvent {
     Dialled(Result<(Box<Peer>, Vec<String>), NetError>),
@@ -32,12 +25,9 @@ pub struct Uplink {
     settings: LinkSettings,
     /// Choices made on this node's command line, which win over inherited ones.
     tuning: Tuning,
-    /// Addresses of the ancestors, the nearest first.
-    candidates: Vec<Vec<String>>,
-    pub keeps_parent: bool,
+    ancestors: Ancestors,
     wire: Option<Wire<Up>>,
     serial: u64,
-    pause: Duration,
     is_rejected: bool,
     mailbox: mpsc::Sender<UplinkEvent>,
     pub inbox: mpsc::Receiver<UplinkEvent>,
@@ -47,18 +37,15 @@ pub struct Uplink {
 }
 
 impl Uplink {
-    pub fn start(ticket: Ticket, parent: Option<String>, settings: LinkSettings, tuning: Tuning) -> Uplink {
-        let first = parent.map_or_else(|| ticket.addresses().to_vec(), |address| vec![address]);
+    pub fn start(ticket: Ticket, ancestors: Ancestors, settings: LinkSettings, tuning: Tuning) -> Uplink {
         let (mailbox, inbox) = mpsc::channel(MAILBOX_MAX);
         let mut uplink = Uplink {
             ticket,
             settings,
             tuning,
-            candidates: vec![first],
-            keeps_parent: false,
+            ancestors,
             wire: None,
             serial: 0,
-            pause: Duration::ZERO,
             is_rejected: false,
             mailbox,
             inbox,
@@ -77,13 +64,13 @@ impl Uplink {
         if self.is_attached() {
             return NetError::Lost("the parent cannot reach the root".into());
         }
-        self.last_error.take().unwrap_or_else(|| NetError::Unreachable { tried: self.candidates.concat() })
+        let tried = self.ancestors.calls().into_iter().flat_map(|(_, addresses)| addresses).collect();
+        self.last_error.take().unwrap_or(NetError::Unreachable { tried })
     }
 
     fn dial(&mut self) {
-        let pause = self.pause.mul_f64(rand::rng().random_range(0.5..=1.0));
-        self.pause = (self.pause * 2).clamp(PAUSE_MIN, PAUSE_MAX);
-        let round = dial_nearest(self.candidates.clone(), self.ticket.clone(), self.settings);
+        let pause = self.ancestors.next_pause(&mut rand::rng());
+        let round = dial_nearest(self.ancestors.calls(), self.ticket.clone(), self.settings);
         let mailbox = self.mailbox.clone();
         self.dialling = JoinSet::new();
         self.dialling.spawn(async move {
@@ -149,24 +136,14 @@ impl Uplink {
         context.tuning = context.tuning.overridden_by(self.tuning);
         hub.step(Event::FromParent(Down::Context(Arc::new(context))));
         hub.expel_revoked();
-        let context = hub.machine.context();
-        if context.rooted {
-            self.pause = Duration::ZERO;
-        }
-        if context.rooted && !self.keeps_parent {
-            let known = context.ancestors.iter().map(|ancestor| ancestor.addresses.clone());
-            self.candidates = known.take(CANDIDATES_MAX).collect();
-            if !self.candidates.iter().any(|addresses| addresses == self.ticket.addresses()) {
-                self.candidates.push(self.ticket.addresses().to_vec());
-            }
-        }
+        self.ancestors.learn(hub.machine.context());
     }
 
     /// Sends what has gathered. Returns whether the machine must settle again.
     pub fn flush(&mut self, hub: &mut Hub) -> bool {
         let is_rejected = std::mem::take(&mut self.is_rejected);
         if is_rejected {
-            self.candidates.rotate_left(1);
+            self.ancestors.pass_over_nearest();
             self.detach(hub);
         }
         self.wire.iter_mut().for_each(Wire::flush);
@@ -202,15 +179,15 @@ impl Upstream for Uplink {
 }
 
 async fn dial_nearest(
-    candidates: Vec<Vec<String>>,
+    round: Vec<(Duration, Vec<String>)>,
     ticket: Ticket,
     settings: LinkSettings,
 ) -> Result<(Box<Peer>, Vec<String>), NetError> {
     let mut calls = JoinSet::new();
-    for (distance, addresses) in (0..).zip(candidates) {
+    for (delay, addresses) in round {
         let ticket = ticket.clone();
         calls.spawn(async move {
-            tokio::time::sleep(HEAD_START * distance).await;
+            tokio::time::sleep(delay).await;
             let peer = net::dial(&addresses, &ticket, &[Role::Root, Role::Node], settings, ROUND).await?;
             Ok((Box::new(peer), addresses))
         });

@@ -6,10 +6,8 @@ mod children;
 mod event;
 mod work;
 
-pub use crate::driver::Upstream;
-
 use crate::clock::Clock;
-use crate::driver::{Driver, Pending};
+use crate::driver::{Driver, Pending, Upstream};
 use crate::executor::{Executor, Finished};
 use crate::runner::{Runner, RunnerConfig};
 use crate::store::{Store, StoreError};

@@ -1,6 +1,7 @@
 //! A node that is killed, short of descriptors or out of disk. Each test runs itself again as that node.
 
 use crate::support::*;
+use rustix::process::{Signal, getpid, kill_process};
 use sapwood_protocol::{End, TaskSpec};
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -53,6 +54,19 @@ async fn a_killed_node_leaves_no_process_and_its_next_start_clears_up() {
     assert_eq!(entries(), 2);
     let _rig = Rig::with(Some(home.path()), &[]);
     assert_eq!(entries(), 1);
+}
+
+#[tokio::test]
+async fn signals_that_the_node_ignores_reach_its_tasks() {
+    if inner_home().is_none() {
+        return assert_passes(again(&[], "trap '' INT QUIT TERM", Path::new("unused")));
+    }
+    let mut rig = Rig::new();
+    for signal in [Signal::INT, Signal::QUIT, Signal::TERM] {
+        kill_process(getpid(), signal).unwrap();
+        let outcome = rig.run(shell(&format!("ulimit -c 0; kill -{} $$", signal.as_raw()))).await;
+        assert_eq!(outcome.end, End::Signalled(signal.as_raw()));
+    }
 }
 
 #[tokio::test]

@@ -33,10 +33,8 @@ impl Pools {
             let cause = "the item holds a line break, so it cannot be one line to a persistent process";
             return context.deliver(Finished::of(launch.id, End::Failed(cause.to_owned())));
         }
-        let pool = match self.of(launch.id.job).find(|pool| pool.serves(&launch)) {
-            Some(pool) => pool.clone(),
-            None => self.add(&launch),
-        };
+        let known = self.of(launch.id.job).find(|pool| pool.serves(&launch)).cloned();
+        let pool = known.unwrap_or_else(|| self.add(&launch));
         let mut state = lock(&pool.state);
         let copies = launch.copies.max(1) as usize;
         state.waiting.push_back(launch);
