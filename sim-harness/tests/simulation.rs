@@ -99,7 +99,7 @@ fn every_task_ends_though_a_relay_dies_and_returns() {
 fn the_page_shows_names_as_text() {
     let tree = case("cases/interrupt", "[[node]]\nname = \"<i>&\"\nparent = \"root\"");
     let page = run(&tree, 100, Tuning::default()).to_html("<i>");
-    assert!(page.contains("&lt;i&gt;&amp;") && !page.contains("<i>") && !page.contains("NaN"));
+    assert!(page.contains("&#60;i&#62;&#38;") && !page.contains("<i>") && !page.contains("NaN"));
     assert_eq!(page.matches("<svg").count(), 3);
 }
 

@@ -1,0 +1,65 @@
+//! Actions as short lines.
+
+use sapwood_protocol::node::Action;
+use sapwood_protocol::{Answer, Blob, Down, LinkId, Up};
+
+pub fn blob(blob: Blob) -> String {
+    format!("{}{}", blob.id.0[0] as char, blob.size)
+}
+
+pub fn child(link: LinkId) -> char {
+    (b'A' + link.0 as u8) as char
+}
+
+/// Requests and announcements are left out unless the scenario is `verbose`.
+pub fn line(action: Action, verbose: bool) -> Option<String> {
+    Some(match action {
+        Action::Up(Up::Request(_) | Up::Member(_))
+        | Action::Down(_, Down::Context(_) | Down::Kind { .. } | Down::Supply(..))
+            if !verbose =>
+        {
+            return None;
+        }
+        Action::Up(message) => format!("up: {}", up(message)),
+        Action::Down(link, message) => format!("{}: {}", child(link), down(message)),
+        Action::Start { task, kind, .. } => format!("run {} on {}", task.id.task, kind.needs),
+        Action::Stop(id) => format!("kill {}", id.task),
+        Action::CheckFolder { path, .. } => format!("look for {path}"),
+        Action::Verify(it) => format!("verify {}", blob(it)),
+        Action::Evict(it) => format!("evict {}", blob(it)),
+        other => format!("{other:?}"),
+    })
+}
+
+fn up(message: Up) -> String {
+    match message {
+        Up::Request(it) if it.able => format!("ask kind={} total={} idle={}", it.kind.0, it.total, it.idle),
+        Up::Request(it) => format!("unable kind={}", it.kind.0),
+        Up::Member(it) => format!("member {}{}", it.name, if it.draining { ", draining" } else { "" }),
+        Up::Left(node) => format!("left {}", node.0 as u8 as char),
+        Up::Started { id, ran, .. } if ran.is_zero() => format!("started {}", id.task),
+        Up::Started { id, ran, .. } => format!("started {}, {ran:?} ago", id.task),
+        Up::Finished(it) => format!("finished {}", it.id.task),
+        Up::Returned(id) => format!("returned {}", id.task),
+        Up::Lost(id) => format!("lost {}", id.task),
+        Up::Lacks { blob: it, held, damaged } => {
+            format!("lacks {} from {held}{}", blob(it), if damaged { ", damaged" } else { "" })
+        }
+        Up::Answer(Answer::Granted { hold, .. }) => format!("granted {hold}"),
+        other => format!("{other:?}"),
+    }
+}
+
+fn down(message: Down) -> String {
+    match message {
+        Down::Context(it) => if it.rooted { "rooted" } else { "cut off" }.to_owned(),
+        Down::Kind { id, .. } => format!("kind {}", id.0),
+        Down::Retire(id) => format!("retire {}", id.0),
+        Down::Task { task, .. } => format!("task {}", task.id.task),
+        Down::Recall(id) => format!("recall {}", id.task),
+        Down::Stop(id) => format!("stop {}", id.task),
+        Down::Release(id) => format!("release {}", id.task),
+        Down::Verify(it) => format!("verify {}", blob(it)),
+        other => format!("{other:?}"),
+    }
+}
