@@ -17,11 +17,11 @@ pub use ssh::RunHosts;
 )]
 pub struct Args {
     #[command(subcommand)]
-    way: Way,
+    command: Command,
 }
 
 #[derive(clap::Subcommand)]
-enum Way {
+enum Command {
     /// Start a node on each host, with your own ssh and its config
     Ssh(ssh::Args),
     /// Ask Slurm for allocations while tasks wait
@@ -35,12 +35,12 @@ enum Way {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
-    match args.way {
-        Way::Ssh(args) => return ssh::run(&args, json),
-        Way::Slurm(args) => return slurm::run(&args, json),
-        Way::Allocation(args) => slurm::allocation::run(args)?,
-        Way::Link => ssh::link::run()?,
-        Way::Agent => ssh::agent::run()?,
+    match args.command {
+        Command::Ssh(args) => return ssh::run(&args, json),
+        Command::Slurm(args) => return slurm::run(&args, json),
+        Command::Allocation(args) => slurm::allocation::run(args)?,
+        Command::Link => ssh::link::run()?,
+        Command::Agent => ssh::agent::run()?,
     }
     Ok(Exit::Success)
 }

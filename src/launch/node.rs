@@ -74,9 +74,9 @@ pub struct Joined {
 }
 
 /// A node's files. The node's stdout is locked, so the lock is held exactly as long as the node lives.
-pub struct Home(pub PathBuf);
+pub struct NodeFolder(pub PathBuf);
 
-impl Home {
+impl NodeFolder {
     pub fn state(&self) -> PathBuf {
         self.0.join("state")
     }
@@ -114,7 +114,7 @@ impl Home {
 }
 
 pub struct Launch<'a> {
-    pub home: &'a Home,
+    pub home: &'a NodeFolder,
     pub ticket: &'a str,
     pub setup: Option<&'a str>,
     pub arguments: Vec<String>,
@@ -164,7 +164,7 @@ impl Node {
     }
 
     /// A node that does not join is ended.
-    pub fn wait_until_joined(&mut self, home: &Home, give_up: impl Fn() -> bool) -> Result<Joined> {
+    pub fn wait_until_joined(&mut self, home: &NodeFolder, give_up: impl Fn() -> bool) -> Result<Joined> {
         wait_for(JOIN_TIME_MAX, || {
             (home.joined().is_some() || self.exit_status().is_some() || give_up()).then_some(())
         });

@@ -12,7 +12,7 @@ use sapwood_transport::{Ticket, host_name};
 
 use super::args::Lifetime;
 use super::commands;
-use crate::launch::node::{Home, Launch, NodeOptions};
+use crate::launch::node::{Launch, NodeFolder, NodeOptions};
 use crate::launch::process::{catch_signals, interrupted, time_argument, wait_for};
 
 const RECALL_POLL: Duration = Duration::from_secs(2);
@@ -65,7 +65,7 @@ pub fn run(mut args: Args) -> Result<()> {
     arguments.extend(left.map(|left| format!("--time-limit={}", time_argument(left))));
 
     let folder = tempfile::TempDir::with_prefix("sapwood-").context("cannot make a temporary folder")?;
-    let home = Home(folder.path().to_owned());
+    let home = NodeFolder(folder.path().to_owned());
     let (ticket, setup) = (&ticket.to_line(), args.node.setup.as_deref());
     let mut node =
         Launch { home: &home, ticket, setup, arguments, tied: true, log: Stdio::inherit() }.start()?;

@@ -16,7 +16,7 @@ use super::channel::{Action, Frame, Message, Order, Outcome, Receiver, Sender, T
 use super::reach::probe;
 use super::session::READY;
 use super::tunnel::NodeEnd;
-use crate::launch::node::{Home, LEAVE_TIME_MAX, Launch, Node};
+use crate::launch::node::{LEAVE_TIME_MAX, Launch, Node, NodeFolder};
 use crate::launch::process::{catch_signals, interrupted, launch_folder, tail, wait_for};
 
 /// UDP that brings no answer in this time counts as blocked. It allows for three lost packets.
@@ -26,36 +26,36 @@ const DRAIN_TIME: Duration = Duration::from_secs(3);
 
 /// What a later agent must know of a running node.
 #[derive(Serialize, Deserialize)]
-struct Record {
+struct RunningNode {
     pid: u32,
     tunnel_port: Option<u16>,
 }
 
-impl Record {
+impl RunningNode {
     const FILE_NAME: &str = "node.json";
 
-    fn of_running_node(home: &Home) -> Option<Record> {
-        let bytes = home.is_occupied().then(|| std::fs::read(home.0.join(Record::FILE_NAME)))?;
+    fn find(home: &NodeFolder) -> Option<RunningNode> {
+        let bytes = home.is_occupied().then(|| std::fs::read(home.0.join(RunningNode::FILE_NAME)))?;
         serde_json::from_slice(&bytes.ok()?).ok()
     }
 }
 
 struct Agent {
     order: Order,
-    home: Home,
+    home: NodeFolder,
     sender: Sender,
-    heard: Arc<Heard>,
+    incoming: Arc<Incoming>,
     node: Option<Node>,
 }
 
 /// Shared with the thread that reads the channel.
 #[derive(Default)]
-struct Heard {
+struct Incoming {
     tunnel: OnceLock<NodeEnd>,
     cut: AtomicBool,
 }
 
-impl Heard {
+impl Incoming {
     fn is_cut(&self) -> bool {
         self.cut.load(Ordering::Relaxed) || interrupted()
     }
@@ -68,16 +68,16 @@ pub fn run() -> Result<()> {
     let sender = Sender::new(output);
     let mut receiver = Receiver::new(std::io::stdin().as_fd().try_clone_to_owned()?.into());
     let Frame::Message(Message::Order(order)) = receiver.next()? else { bail!("the launcher sent no order") };
-    let heard = listen(receiver);
+    let incoming = listen(receiver);
 
     let temporary = (order.action == Action::StartTied).then(|| tempfile::TempDir::with_prefix("sapwood-"));
     let temporary = temporary.transpose().context("cannot make a temporary folder")?;
-    let home = Home(match &temporary {
+    let home = NodeFolder(match &temporary {
         Some(folder) => folder.path().to_owned(),
         // Hosts may share a home folder.
         None => launch_folder(&format!("{:016x}-{}-{}", order.pool, host_name(), order.name))?,
     });
-    let mut agent = Agent { order, home, sender: sender.clone(), heard, node: None };
+    let mut agent = Agent { order, home, sender: sender.clone(), incoming, node: None };
     let outcome = match agent.order.action {
         Action::Stop => agent.stop(),
         // The agent before may not yet have seen its connection break. An exit without `Done` is tried again.
@@ -100,9 +100,9 @@ pub fn run() -> Result<()> {
     Ok(())
 }
 
-fn listen(mut receiver: Receiver) -> Arc<Heard> {
-    let heard = Arc::new(Heard::default());
-    let shared = heard.clone();
+fn listen(mut receiver: Receiver) -> Arc<Incoming> {
+    let incoming = Arc::new(Incoming::default());
+    let shared = incoming.clone();
     std::thread::spawn(move || {
         while let Ok(frame) = receiver.next() {
             match (frame, shared.tunnel.get()) {
@@ -114,13 +114,13 @@ fn listen(mut receiver: Receiver) -> Arc<Heard> {
         }
         shared.cut.store(true, Ordering::Relaxed);
     });
-    heard
+    incoming
 }
 
 impl Agent {
     /// Takes up a node that runs already, and its tunnel if nobody holds that.
     fn adopt(&self) -> Result<Option<Outcome>> {
-        let Some(record) = Record::of_running_node(&self.home) else { return Ok(None) };
+        let Some(record) = RunningNode::find(&self.home) else { return Ok(None) };
         if let Some(port) = record.tunnel_port
             && self.open_tunnel(port)?.is_none()
             && self.order.action == Action::Resume
@@ -132,7 +132,7 @@ impl Agent {
 
     fn open_tunnel(&self, port: u16) -> Result<Option<&NodeEnd>> {
         let end = NodeEnd::open(port, self.sender.clone()).context("cannot open a UDP port on loopback")?;
-        Ok(end.map(|end| self.heard.tunnel.get_or_init(|| end)))
+        Ok(end.map(|end| self.incoming.tunnel.get_or_init(|| end)))
     }
 
     fn running(&self, fresh: bool, tunnelled: bool) -> Outcome {
@@ -157,10 +157,10 @@ impl Agent {
             .start()?,
         );
         std::fs::write(
-            self.home.0.join(Record::FILE_NAME),
-            serde_json::to_vec(&Record { pid: node.id(), tunnel_port })?,
+            self.home.0.join(RunningNode::FILE_NAME),
+            serde_json::to_vec(&RunningNode { pid: node.id(), tunnel_port })?,
         )?;
-        node.wait_until_joined(&self.home, || self.heard.is_cut()).map_err(|error| {
+        node.wait_until_joined(&self.home, || self.incoming.is_cut()).map_err(|error| {
             anyhow!("{error}: {}", File::open(&log).map(|log| tail(&log)).unwrap_or_default())
         })?;
         Ok(self.running(true, tunnel_port.is_some()))
@@ -189,19 +189,19 @@ impl Agent {
 
     /// Stays while the node depends on this connection.
     fn serve(&mut self) {
-        if self.order.action == Action::StartTied || self.heard.tunnel.get().is_some() {
+        if self.order.action == Action::StartTied || self.incoming.tunnel.get().is_some() {
             let mut has_ended = || match &mut self.node {
                 Some(node) => node.exit_status().is_some(),
                 None => !self.home.is_occupied(),
             };
-            while !self.heard.is_cut() && !has_ended() {
+            while !self.incoming.is_cut() && !has_ended() {
                 std::thread::sleep(Duration::from_millis(100));
             }
         }
     }
 
     fn stop(&self) -> Result<Outcome> {
-        let record = Record::of_running_node(&self.home);
+        let record = RunningNode::find(&self.home);
         let pid = record.as_ref().and_then(|record| Pid::from_raw(record.pid.try_into().ok()?));
         if let Some(pid) = pid.filter(|pid| !pid.is_init()) {
             let steps =

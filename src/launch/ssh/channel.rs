@@ -106,12 +106,12 @@ impl Sender {
 }
 
 /// A pipe whose reads fail after a silence.
-pub struct Timed {
+pub struct TimeoutReader {
     pub input: File,
     pub silence: Duration,
 }
 
-impl Read for Timed {
+impl Read for TimeoutReader {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         let silence = Timespec::try_from(self.silence).ok();
         match poll(&mut [PollFd::new(&self.input, PollFlags::IN)], silence.as_ref())? {
@@ -122,14 +122,14 @@ impl Read for Timed {
 }
 
 pub struct Receiver {
-    input: BufReader<Timed>,
+    input: BufReader<TimeoutReader>,
     body: Vec<u8>,
 }
 
 impl Receiver {
     pub fn new(input: File) -> Receiver {
         Receiver {
-            input: BufReader::with_capacity(PACKET_MAX, Timed { input, silence: SILENCE }),
+            input: BufReader::with_capacity(PACKET_MAX, TimeoutReader { input, silence: SILENCE }),
             body: Vec::new(),
         }
     }

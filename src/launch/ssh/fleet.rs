@@ -11,7 +11,7 @@ use sapwood_transport::Ticket;
 
 use super::channel::{Action, Order, Outcome};
 use super::hosts::Host;
-use super::link::Plan;
+use super::link::LinkPlan;
 use super::reach::{Reach, probe};
 use super::session::{Binary, Login};
 use crate::launch::node::NodeOptions;
@@ -46,7 +46,7 @@ impl Fleet<'_> {
             (self.action != Action::Stop).then(|| probe(self.ticket, &[], ROOT_PATIENCE)).transpose()?;
         let binary = self.binary()?;
         let alone = self.hosts.len() == 1;
-        let plan = |host: &Host, node: &NodeOptions, parents: &[String]| Plan {
+        let plan = |host: &Host, node: &NodeOptions, parents: &[String]| LinkPlan {
             login: Login {
                 ssh: self.reach.ssh_command.clone(),
                 host: host.clone(),
@@ -143,7 +143,7 @@ fn side_by_side(hosts: &[Host], at_once: usize, work: impl Fn(&Host) -> Report +
     reports.into_iter().map(|(_, report)| report).collect()
 }
 
-fn carry_out(plan: &Plan, told: &impl Fn(&Report)) -> Report {
+fn carry_out(plan: &LinkPlan, told: &impl Fn(&Report)) -> Report {
     let (outcome, link) =
         start_link(plan).unwrap_or_else(|error| (Outcome::Failed(format!("{error:#}")), None));
     let report = Report { name: plan.order.name.clone(), outcome, link };
@@ -151,7 +151,7 @@ fn carry_out(plan: &Plan, told: &impl Fn(&Report)) -> Report {
     report
 }
 
-fn start_link(plan: &Plan) -> Result<(Outcome, Option<Child>)> {
+fn start_link(plan: &LinkPlan) -> Result<(Outcome, Option<Child>)> {
     let mut command = Command::new(this_binary()?);
     command.args(["launch", "link"]).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::null());
     let mut link = command.spawn().context("cannot start a process")?;

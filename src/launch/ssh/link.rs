@@ -1,6 +1,6 @@
 //! `launch link`: the process that stands for one host on this machine.
 //!
-//! It reads a [`Plan`] from stdin and prints one [`Outcome`]. Then it stays for as long as the node needs the
+//! It reads a [`LinkPlan`] from stdin and prints one [`Outcome`]. Then it stays for as long as the node needs the
 //! ssh connection, which may be long after the launcher has gone.
 
 use std::io::Write;
@@ -21,7 +21,7 @@ const PAUSE_MIN: Duration = Duration::from_secs(1);
 const PAUSE_MAX: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Serialize, Deserialize)]
-pub struct Plan {
+pub struct LinkPlan {
     pub login: Login,
     pub order: Order,
     /// Where tunnelled packets go.
@@ -34,7 +34,7 @@ pub struct Plan {
 type Current = Arc<Mutex<Option<Sender>>>;
 
 struct Link {
-    plan: Plan,
+    plan: LinkPlan,
     current: Current,
     /// When the node was last known to be served. `None` until the outcome is printed.
     served: Option<Instant>,

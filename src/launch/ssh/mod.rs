@@ -151,7 +151,7 @@ pub struct RunHosts {
 }
 
 /// Nodes that end when this is dropped, or when this process dies.
-pub struct Borrowed(Vec<Child>);
+pub struct TiedNodes(Vec<Child>);
 
 impl RunHosts {
     fn is_empty(&self) -> bool {
@@ -164,9 +164,9 @@ impl RunHosts {
     }
 
     /// Blocks until every host has answered. It is an error only if no host gives a node.
-    pub fn borrow(&self, root: &Client) -> Result<Borrowed> {
+    pub fn borrow(&self, root: &Client) -> Result<TiedNodes> {
         if self.is_empty() {
-            return Ok(Borrowed(Vec::new()));
+            return Ok(TiedNodes(Vec::new()));
         }
         let ticket = &root.ticket(Role::Node, None)?;
         let hosts = read_hosts(&self.ssh, self.hosts_file.as_ref())?;
@@ -189,12 +189,12 @@ impl RunHosts {
             .rev()
             .take(hosts.len())
             .any(|report| matches!(report.outcome, Outcome::Running { .. }));
-        let borrowed = Borrowed(reports.into_iter().filter_map(|report| report.link).collect());
-        any_runs.then_some(borrowed).ok_or_else(|| NoRoot("no host could start a node".into()).into())
+        let nodes = TiedNodes(reports.into_iter().filter_map(|report| report.link).collect());
+        any_runs.then_some(nodes).ok_or_else(|| NoRoot("no host could start a node".into()).into())
     }
 }
 
-impl Drop for Borrowed {
+impl Drop for TiedNodes {
     fn drop(&mut self) {
         self.0.iter_mut().for_each(|link| drop(link.stdin.take()));
         for link in &mut self.0 {

@@ -12,7 +12,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use sapwood_protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
 
-use super::channel::{Receiver, Sender, Timed};
+use super::channel::{Receiver, Sender, TimeoutReader};
 use super::hosts::Host;
 use crate::launch::process::{tail, wait_for};
 
@@ -56,7 +56,7 @@ impl Login {
         let (output, input) = pipes.context("ssh has no pipes")?;
         let mut session = Session { ssh, errors };
         let (mut output, mut input) =
-            (File::from(output), Timed { input: input.into(), silence: LOGIN_SILENCE });
+            (File::from(output), TimeoutReader { input: input.into(), silence: LOGIN_SILENCE });
         match self.bring_up(&mut output, &mut input) {
             Ok(()) => Ok((session, Sender::new(output), Receiver::new(input.input))),
             Err(error) => Err(anyhow!(self.with_advice(session.explain(&format!("{error:#}"))))),
@@ -80,7 +80,7 @@ impl Login {
         command
     }
 
-    fn bring_up(&self, output: &mut File, input: &mut Timed) -> Result<()> {
+    fn bring_up(&self, output: &mut File, input: &mut TimeoutReader) -> Result<()> {
         // One byte at a time, so that nothing after the last line is taken from the channel.
         for line in BufReader::with_capacity(1, input.take(CHATTER_MAX)).split(b'\n') {
             let line = line?;
