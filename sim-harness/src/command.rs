@@ -1,6 +1,6 @@
 //! The commands of the harness, for the binary to flatten into its own.
 
-use crate::emulate::{emulate, member};
+use crate::emulate::{MEMBER_COMMAND, emulate, member};
 use crate::report::{self, Run};
 use crate::sim::ensemble::{Ensemble, Policy};
 use crate::sim::{Settings, simulate};
@@ -18,7 +18,6 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 const TASKS_MAX: i64 = 10_000_000;
-pub const MEMBER_COMMAND: &str = "emulated-node";
 
 #[derive(Debug, Subcommand)]
 pub enum HarnessCommand {

@@ -12,17 +12,16 @@ struct Sim {
     command: DagCommand,
 }
 
-fn output(words: &str, file: Option<&Path>, json: bool) -> Result<String, String> {
+fn output(words: &str, file: Option<&Path>, json: bool) -> anyhow::Result<String> {
     let words = ["sim"].into_iter().chain(words.split(' ')).chain(file.and_then(Path::to_str));
-    let sim = Sim::try_parse_from(words).map_err(|error| error.to_string())?;
-    sim.command.output(json).map_err(|error| format!("{error:#}"))
+    Sim::try_parse_from(words)?.command.output(json)
 }
 
-fn sim(words: &str, file: Option<&Path>) -> Result<Value, String> {
+fn sim(words: &str, file: Option<&Path>) -> anyhow::Result<Value> {
     output(words, file, true).map(|text| serde_json::from_str(&text).unwrap())
 }
 
-fn sim_on(words: &str, name: &str, content: impl AsRef<[u8]>) -> Result<Value, String> {
+fn sim_on(words: &str, name: &str, content: impl AsRef<[u8]>) -> anyhow::Result<Value> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), content).unwrap();
     sim(words, Some(&folder.path().join(name)))
@@ -99,8 +98,10 @@ fn real_workflows_load_with_their_known_figures() {
             assert!(makespans.iter().all(|&other| makespans[6] <= other), "{file:?}");
         }
     }
-    let error =
-        sim("dag --slots 4", Some(&folder.join("viralrecon-nextflow-chameleon-001.v1.3.json"))).unwrap_err();
+    let error = format!(
+        "{:#}",
+        sim("dag --slots 4", Some(&folder.join("viralrecon-nextflow-chameleon-001.v1.3.json"))).unwrap_err()
+    );
     assert!(error.contains("cycle") && error.contains("quast"), "{error}");
 }
 
@@ -143,7 +144,7 @@ fn bad_input_is_refused_with_its_cause() {
         ("--slots 2 --policy heft", text.clone(), "not one of kgreedy"),
         ("--slots 2 --preempt --quantum 0s", text.clone(), "from 1 us"),
     ] {
-        let error = sim_on(&format!("dag {flags}"), "w.json", content).unwrap_err();
+        let error = format!("{:#}", sim_on(&format!("dag {flags}"), "w.json", content).unwrap_err());
         assert!(error.contains(cause), "{error}");
     }
 }
