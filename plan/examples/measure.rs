@@ -1,6 +1,6 @@
 //! Measures planning alone: `cargo run --release -p sapwood-plan --example measure -- lines 1000000`.
 //!
-//! The cases are `lines`, `workflow`, `steps` and `chain`. Times are CPU time; memory is the peak so far.
+//! The cases are `lines`, `workflow`, `steps`, `chain` and `folders`. Times are CPU time; memory is the peak so far.
 
 use anyhow::{Context, Result, bail};
 use sapwood_plan::{JobOptions, SourceOption, Sources, prepare, stored};
@@ -88,7 +88,11 @@ fn main() -> Result<()> {
             };
             format!("[[task]]\n{command}\n{keys}")
         })?,
-        other => bail!("`{other}` is none of lines, workflow, steps and chain"),
+        "folders" => write_each(&file, count, |at| {
+            let make = format!("[[task]]\ncommand = ['e']\noutput = 'd{at}/a.txt'");
+            format!("{make}\n[[task]]\ncommand = ['e']\neach-file = 'd{at}/?.txt'\noutput = '{{.}}-up.txt'")
+        })?,
+        other => bail!("`{other}` is none of lines, workflow, steps, chain and folders"),
     }
     measure_plan(&options, folder.path())
 }

@@ -153,11 +153,7 @@ impl Plan {
     }
 
     /// Whether a node may return these files for the task. Some may be absent, as after a failure.
-    pub fn check_outputs(&self, task: TaskIndex, outputs: &[FileEntry]) -> Result<(), String> {
-        Ok(self.check_left(task, outputs)?)
-    }
-
-    fn check_left(&self, task: TaskIndex, outputs: &[FileEntry]) -> Result<(), PlanError> {
+    pub fn check_outputs(&self, task: TaskIndex, outputs: &[FileEntry]) -> Result<(), PlanError> {
         let step = self.known_step(task)?;
         if outputs.is_empty() {
             return Ok(());

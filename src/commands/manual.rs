@@ -77,17 +77,22 @@ fn write_page(command: &clap::Command, dir: &Path) -> Result<PathBuf> {
 
 impl Command {
     pub fn run(self, json: bool) -> Result<Exit> {
+        self.describe(crate::Cli::command(), json)
+    }
+
+    /// `top` is the whole command line.
+    pub fn describe(self, mut top: clap::Command, json: bool) -> Result<Exit> {
         match self {
             Command::Completions { shell } => {
                 // Not straight to stdout: the generator panics if a write fails.
                 let mut script = Vec::new();
-                clap_complete::generate(shell, &mut crate::Cli::command(), "sapwood", &mut script);
+                clap_complete::generate(shell, &mut top, "sapwood", &mut script);
                 let script = String::from_utf8_lossy(&script);
                 print_either(json, &json!({ "shell": shell.to_string(), "script": script }), &script)?;
             }
             Command::Man { dir } => {
                 fs::create_dir_all(&dir).with_context(|| format!("cannot make {}", dir.display()))?;
-                let mut top = crate::Cli::command().disable_help_subcommand(true);
+                let mut top = top.disable_help_subcommand(true);
                 top.build();
                 let write = |command| Ok(write_page(command, &dir)?.to_string_lossy().into_owned());
                 let pages = family(&top).into_iter().map(write).collect::<Result<Vec<_>>>()?;

@@ -1,17 +1,15 @@
 //! Expands a workflow's steps, each after the steps whose outputs may be its items.
 
+use super::feeders::{item_globs, possible_feeders};
 use crate::draft::{Draft, Role, each_file};
 use crate::error::{PlanError, fault, refuse};
-use crate::glob::{self, EndsIndex, Glob, Pattern};
 use crate::limits::WORKFLOW_TASKS_MAX;
 use crate::local::Catalog;
 use crate::made::{Made, Maker};
-use crate::options::SourceOption;
-use crate::paths;
 use crate::plan::Step;
 use crate::source::{Source, Table, combinations};
 use crate::validate::cycle_from;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
 
 pub(super) fn cycle_error(names: &[String]) -> PlanError {
@@ -20,23 +18,6 @@ pub(super) fn cycle_error(names: &[String]) -> PlanError {
     shown.extend((names.len() > SHOWN_MAX).then_some("…"));
     shown.extend(names.first().map(String::as_str));
     fault!(BadWorkflow, "the workflow has a cycle: {}", shown.join(" -> "))
-}
-
-fn item_globs(draft: &Draft) -> impl Iterator<Item = &str> {
-    draft.sources.iter().filter_map(|source| match source {
-        SourceOption::Files(text) => Some(text.as_str()),
-        _ => None,
-    })
-}
-
-/// Patterns for all that an output may turn out to be: what stands between its fixed ends is left open.
-fn output_shape(text: &str) -> Result<Vec<Pattern>, PlanError> {
-    let text = paths::tidy(text.to_owned());
-    let (start, end) = (text.find(['{', '*', '?', '[']), text.rfind(['}', '*', '?', ']']));
-    let (Some(start), Some(end)) = (start, end) else {
-        return Ok(Glob::parse(&glob::escape(&text))?.patterns);
-    };
-    Ok(vec![Pattern::between(&text[..start], &text[end + 1..])])
 }
 
 /// The steps in the file's order, the roles of their inputs, and what they make.
@@ -119,37 +100,6 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
         steps[at].first = steps[at - 1].tasks().end;
     }
     Ok((steps, roles, made))
-}
-
-/// For each step, the others with an output that its `each-file` might match.
-fn possible_feeders(drafts: &[Draft], catalog: &Catalog) -> Result<Vec<Vec<usize>>, PlanError> {
-    let mut feeders = vec![Vec::new(); drafts.len()];
-    if drafts.iter().all(|draft| item_globs(draft).next().is_none()) {
-        return Ok(feeders);
-    }
-    let mut shapes = EndsIndex::default();
-    let mut by_text: FxHashMap<&str, Vec<usize>> = FxHashMap::default();
-    for (at, draft) in drafts.iter().enumerate() {
-        for text in &draft.flags.output {
-            by_text.entry(text.trim_end_matches('/')).or_default().push(at);
-            for shape in output_shape(text).map_err(|error| error.at(&draft.place))? {
-                shapes.insert(shape, |shape| (shape, at));
-            }
-        }
-    }
-    for (at, (draft, feeders)) in drafts.iter().zip(&mut feeders).enumerate() {
-        for text in item_globs(draft) {
-            for pattern in catalog.glob_inside(text).map_err(|error| error.at(&draft.place))?.patterns {
-                let near = shapes.near(pattern.prefix(), pattern.suffix());
-                feeders.extend(near.filter(|(shape, _)| shape.may_overlap(&pattern)).map(|(_, by)| *by));
-            }
-            feeders.extend(paths::with_folders(text).filter_map(|folder| by_text.get(folder)).flatten());
-        }
-        feeders.retain(|&by| by != at);
-        feeders.sort_unstable();
-        feeders.dedup();
-    }
-    Ok(feeders)
 }
 
 /// Tasks are counted before anything runs, so items cannot come from files that are only known later.

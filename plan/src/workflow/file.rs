@@ -1,5 +1,6 @@
 //! Reads a workflow file into drafts.
 
+use super::values::{bad_value, many, number, one, pairs, switch};
 use crate::command::Written;
 use crate::draft::{Draft, Kind};
 use crate::error::{PlanError, fault, refuse, suggest};
@@ -9,7 +10,6 @@ use crate::read::text;
 use rustc_hash::FxHashSet;
 use sapwood_protocol::units::parse_duration;
 use std::path::Path;
-use std::str::FromStr;
 use toml::de::{DeTable, DeValue};
 
 const PIECE_BYTES: usize = 64 << 10;
@@ -262,53 +262,10 @@ fn set_option(key: &str, value: &DeValue, step: &mut StepFlags, job: &mut JobFla
     Ok(())
 }
 
-fn bad_value(cause: impl std::fmt::Display) -> PlanError {
-    fault!(BadWorkflow, "{cause}")
-}
-
 fn set_for_job<T: PartialEq>(setting: &mut Option<T>, value: T) -> Result<(), PlanError> {
     if setting.as_ref().is_some_and(|earlier| *earlier != value) {
         refuse!(BadWorkflow, "it holds for the whole job, and has another value above");
     }
     *setting = Some(value);
     Ok(())
-}
-
-fn one(value: &DeValue) -> Result<String, PlanError> {
-    match value {
-        DeValue::String(text) => Ok(text.to_string()),
-        DeValue::Integer(number) => Ok(number.to_string()),
-        DeValue::Float(number) => Ok(number.to_string()),
-        DeValue::Boolean(switch) => Ok(switch.to_string()),
-        other => Err(fault!(BadWorkflow, "expected one text or number, not this {}", other.type_str())),
-    }
-}
-
-fn many(value: &DeValue) -> Result<Vec<String>, PlanError> {
-    match value {
-        DeValue::Array(array) => {
-            let mut texts = Vec::with_capacity(array.len());
-            array.iter().try_for_each(|entry| one(entry.get_ref()).map(|text| texts.push(text)))?;
-            Ok(texts)
-        }
-        _ => Ok(vec![one(value)?]),
-    }
-}
-
-/// `name=value` texts, which may also be written as a table.
-fn pairs(value: &DeValue) -> Result<Vec<String>, PlanError> {
-    let DeValue::Table(table) = value else { return many(value) };
-    table.iter().map(|(name, value)| Ok(format!("{}={}", name.get_ref(), one(value.get_ref())?))).collect()
-}
-
-fn number<T: FromStr>(value: &DeValue) -> Result<T, PlanError> {
-    let text = one(value)?;
-    text.trim()
-        .trim_end_matches(".0")
-        .parse()
-        .map_err(|_| fault!(BadWorkflow, "`{text}` is not a number that fits here"))
-}
-
-fn switch(value: &DeValue) -> Result<bool, PlanError> {
-    one(value)?.to_lowercase().parse().map_err(|_| fault!(BadWorkflow, "expected true or false"))
 }

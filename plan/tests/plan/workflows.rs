@@ -173,3 +173,22 @@ fn each_step_of_a_long_chain_finds_the_one_before_by_its_ending() {
     assert_eq!(plan.len(), 200);
     (1..200).for_each(|task| assert_eq!(plan.parents(task), [task - 1]));
 }
+
+#[test]
+fn outputs_named_after_items_feed_a_step_that_stands_before_them() {
+    let folder = Folder::with(&["in/a.x", "b.x", "stale.o", "in/stale.o", "up/stale.o"]);
+    for (items, output, glob, made) in [
+        ("in/*.x", "{.}.o", "in/*.o", "in/a.o"),
+        ("in/*.x", "{//}/{/.}.o", "*/*.o", "in/a.o"),
+        ("in/a.x", "{}.o", "**/*.o", "in/a.x.o"),
+        ("in/*.x", "{/.}.o", "*.o", "a.o"),
+        ("in/*.x", "{/.}.o", "**/*.o", "a.o"),
+        ("in/*.x", "{//}/../up/{/.}.o", "up/*.o", "up/a.o"),
+        ("*.x", "{.}.o", "*.o", "b.o"),
+        ("**/a.x", "{.}.o", "in/*.o", "in/a.o"),
+    ] {
+        let steps = format!("name='use'; each-file='{glob}' -- each-file='{items}'; output='{output}'");
+        let plan = workflow(&folder, &steps).plan;
+        assert_eq!((plan.task_name(0), plan.parents(0)), (format!("use:{made}"), &[1][..]), "{steps}");
+    }
+}
