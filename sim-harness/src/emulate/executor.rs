@@ -6,7 +6,7 @@ use rustc_hash::FxHashMap;
 use sapwood_node::Hooks;
 use sapwood_node::executor::{Executor, Finished, Launch};
 use sapwood_node::store::{Store, StoreError};
-use sapwood_protocol::{AttemptId, Blob, Content, End, FileEntry, INLINE_MAX, JobId, Mode, TaskSpec};
+use sapwood_protocol::{AttemptId, Blob, Content, End, FileEntry, INLINE_MAX, JobId, TaskSpec};
 use std::fs::File;
 use std::io::{self, Write};
 use std::path::Path;
@@ -109,9 +109,6 @@ impl Executor for Rehearser {
 }
 
 fn output_bytes(spec: &TaskSpec) -> Option<u64> {
-    if let Mode::Rehearsal { output_bytes } = spec.mode {
-        return Some(output_bytes);
-    }
     match &spec.argv[..] {
         [program, bytes] if program == "rehearse" => bytes.parse().ok(),
         _ => None,
