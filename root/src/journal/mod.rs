@@ -14,6 +14,8 @@ mod salvage;
 mod schema;
 mod sweep;
 mod tally;
+#[cfg(test)]
+mod tests;
 mod upgrade;
 mod wal;
 mod write;

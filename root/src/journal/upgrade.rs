@@ -14,7 +14,7 @@ use std::path::{Path, PathBuf};
 
 type Step = fn(&Path) -> Result<(), Fault>;
 
-const STEPS: [Step; 5] = [copy, check_copy, empty_log, keep_old, switch];
+pub const STEPS: [Step; 5] = [copy, check_copy, empty_log, keep_old, switch];
 
 /// The rows of forgotten jobs are left behind.
 const WANTED: &str = "WHERE key >> 32 NOT IN forgotten";
