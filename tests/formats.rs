@@ -136,7 +136,7 @@ fn an_upgrade_that_finds_no_room_is_refused_and_loses_nothing() {
 fn a_job_without_its_description_stops_the_root_until_it_is_salvaged() {
     let mut pool = old_pool();
     let mut blobs = fs::read_dir(pool.root_state().join("blobs/blobs")).unwrap().map(|it| it.unwrap().path());
-    let is_mapped = |file: &PathBuf| fs::read(file).unwrap().windows(8).any(|text| text == b"echo m{}");
+    let is_mapped = |file: &PathBuf| fs::read(file).unwrap().windows(6).any(|text| text == b"mapped");
     fs::remove_file(blobs.find(is_mapped).unwrap()).unwrap();
     for _ in 0..2 {
         pool.run(&ROOT).exits(2).says("journal.sqlite: job 112 cannot go on").says("--salvage");
@@ -153,12 +153,15 @@ fn a_job_without_its_description_stops_the_root_until_it_is_salvaged() {
 #[test]
 fn salvage_of_format_1_says_loudly_that_revocations_are_lost() {
     let mut pool = old_pool();
-    let journal = rusqlite::Connection::open(pool.root_state().join("journal.sqlite")).unwrap();
-    assert_eq!(journal.execute("UPDATE memos SET value = x'00' WHERE name = 'revoked'", []), Ok(1));
-    drop(journal);
+    let path = pool.root_state().join("journal.sqlite");
+    let journal = || rusqlite::Connection::open(&path).unwrap();
+    let files_kept = journal().execute("DELETE FROM refs", []).unwrap();
+    assert_eq!(journal().execute("UPDATE memos SET value = x'00' WHERE name = 'revoked'", []), Ok(1));
     pool.run(&ROOT).exits(2).says("among its memos").says("--salvage");
     pool.start_root(&["--salvage"]);
     let said = pool.root.as_ref().unwrap().stderr();
+    let refs = journal().query_row("SELECT count(*) FROM refs", [], |row| row.get(0));
+    assert_eq!(refs, Ok(files_kept as i64), "results and descriptions say which files are needed");
     assert!(said.lines().any(|line| line.contains("ERROR") && line.contains("REVOCATIONS")), "{said}");
     for ticket in ["revoked", "revoked-last"] {
         pool.run(&["revoke", &old_ticket(&pool, ticket)]).exits(0);

@@ -29,7 +29,6 @@ record!(pub StoredTask for TaskRecord {
     exit_code: Option<i32>, error: Option<String>, started: Option<f64>, finished: Option<f64>, cpu: Duration,
     peak_memory: u64, stdout: Vec<StoredContent>, stderr: Vec<StoredContent>, outputs: Vec<StoredFile>,
 });
-tagged!(StoredState for State { 0 => Waiting, 1 => Running, 2 => Done, 3 => Failed, 4 => Cancelled });
 record!(StoredTries for Tries {
     started: u32, failures: u32, losses: u32, node_faults: u32, spent: Vec<StoredAttempt>,
 });
@@ -99,6 +98,26 @@ record!(StoredTotals for Totals {
     earned: f64, missed: f64, on_time: u64, late: u64, failed: u64, tasks_stopped: u64,
 });
 record!(StoredReceipt for Receipt { value: f64, earned: f64, late_s: Option<f64> });
+
+/// Its place in this list, with no length, as every result has one.
+enum StoredState {}
+const STATES: [State; 5] = [State::Waiting, State::Running, State::Done, State::Failed, State::Cancelled];
+
+impl Form for StoredState {
+    type Value = State;
+    fn put(state: &State, out: &mut Writer) {
+        out.number::<usize>(match state {
+            State::Waiting => 0,
+            State::Running => 1,
+            State::Done => 2,
+            State::Failed => 3,
+            State::Cancelled => 4,
+        });
+    }
+    fn take(input: &mut Reader) -> Result<State, CodecError> {
+        STATES.get(input.number::<usize>()?).copied().ok_or_else(|| CodecError::malformed("an unknown state"))
+    }
+}
 
 enum SharedText {}
 

@@ -1,7 +1,7 @@
 //! Turning records into rows. The caller has begun a transaction.
 
 use super::format2::{self, StoredAddition, StoredJob, StoredMemo, StoredTask};
-use super::schema::{INPUTS, addition_checksum, checksum, key, keys, result_checksum};
+use super::schema::{INPUTS, addition_checksum, checksum, each_row, key, keys, result_checksum};
 use super::tally::Tally;
 use crate::memo::Memo;
 use crate::record::{Addition, JobRecord, Record, State, TaskRecord};
@@ -32,12 +32,8 @@ pub fn write(tx: &Connection, records: &[Record], freed: &mut Vec<Blob>) -> rusq
             Record::Addition(job, addition) => put_addition(tx, *job, addition)?,
             Record::Inputs(job, blobs) => refer(tx, key(*job, INPUTS), blobs.iter().copied())?,
             Record::Landed(job, task) => {
-                unrefer(
-                    tx,
-                    "DELETE FROM refs WHERE key = ? RETURNING blob, size",
-                    [key(*job, *task)],
-                    freed,
-                )?;
+                let delete = "DELETE FROM refs WHERE key = ? RETURNING blob, size";
+                each_row(tx, delete, [key(*job, *task)], |row| blob(row).map(|blob| freed.push(blob)))?;
             }
             Record::Forget(job) => {
                 tx.prepare_cached("DELETE FROM jobs WHERE id = ?")?.execute([job])?;
@@ -126,16 +122,4 @@ pub fn refer(tx: &Connection, key: i64, blobs: impl IntoIterator<Item = Blob>) -
         tx.prepare_cached("INSERT OR IGNORE INTO refs VALUES (?, ?, ?)")?.execute(values)?;
     }
     Ok(())
-}
-
-/// Adds the blobs that `delete` returns to `freed`, and counts them.
-pub fn unrefer(
-    tx: &Connection,
-    delete: &str,
-    values: impl rusqlite::Params,
-    freed: &mut Vec<Blob>,
-) -> rusqlite::Result<usize> {
-    let before = freed.len();
-    tx.prepare_cached(delete)?.query_map(values, blob)?.try_for_each(|blob| blob.map(|it| freed.push(it)))?;
-    Ok(freed.len() - before)
 }

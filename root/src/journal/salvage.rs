@@ -8,7 +8,7 @@ use super::format2::REVOKED;
 use super::schema::{INPUTS, Table, each_row, key, keys, look_at, record};
 use super::tally::Tally;
 use super::{draft, rows};
-use crate::record::{JobRecord, Record, State, Submission};
+use crate::record::{JobRecord, Record, State};
 use rusqlite::{Connection, Row};
 use sapwood_node::store::Store;
 use sapwood_protocol::{Blob, JobId, codec};
@@ -164,7 +164,8 @@ impl Salvage<'_> {
             each_row(self.old, select, [key(job, INPUTS)], |row| rows::blob(row).map(|it| inputs.push(it)));
         for submission in submissions {
             let bytes = self.store.read(submission, 0, codec::RECORD_MAX).unwrap_or_default();
-            inputs.extend(codec::decode_record(&bytes).into_iter().flat_map(|read: Submission| read.files));
+            inputs
+                .extend(sapwood_plan::stored::read(&mut &bytes[..]).into_iter().flat_map(|(_, files)| files));
         }
         inputs
     }

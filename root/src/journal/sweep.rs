@@ -1,15 +1,13 @@
 //! Deleting the rows of forgotten jobs, and giving their pages back to the disk.
 
-use super::rows::unrefer;
-use super::schema::{checkpoint, keys};
+use super::rows;
+use super::schema::{checkpoint, each_row, keys};
 use rusqlite::{Connection, OptionalExtension};
 use sapwood_protocol::Blob;
 
 /// Rows and free pages that one transaction removes. The less room, the smaller.
 const SLICES: [usize; 3] = [200_000, 4000, 100];
 
-const REFS: &str = "DELETE FROM refs WHERE (key, blob) IN
-    (SELECT key, blob FROM refs WHERE key BETWEEN ? AND ? LIMIT ?) RETURNING blob, size";
 const ROWS: [&str; 2] = [
     "DELETE FROM results WHERE seq IN (SELECT seq FROM results WHERE seq BETWEEN ? AND ? LIMIT ?)",
     "DELETE FROM additions WHERE seq IN (SELECT seq FROM additions WHERE seq BETWEEN ? AND ? LIMIT ?)",
@@ -45,7 +43,7 @@ fn sweep_slice(db: &mut Connection, mut left: usize, freed: &mut Vec<Blob>) -> r
         && let Some(job) = next()?
     {
         let [first, last] = keys(job);
-        left -= unrefer(&tx, REFS, (first, last, left as i64), freed)?;
+        left -= delete_refs(&tx, (first, last, left as i64), freed)?;
         for delete in ROWS {
             left -= tx.prepare_cached(delete)?.execute((first, last, left as i64))?;
         }
@@ -58,4 +56,24 @@ fn sweep_slice(db: &mut Connection, mut left: usize, freed: &mut Vec<Blob>) -> r
         left -= vacuum.query_map([], |_| Ok(()))?.try_fold(0, |pages, page| page.map(|()| pages + 1))?;
     }
     tx.commit().map(|()| left > 0)
+}
+
+/// One by one: given a list, SQLite goes by blob, and so through every job that shares it.
+fn delete_refs(tx: &Connection, range: (i64, i64, i64), freed: &mut Vec<Blob>) -> rusqlite::Result<usize> {
+    let mut refs = Vec::new();
+    each_row::<rusqlite::Error>(
+        tx,
+        "SELECT blob, size, key FROM refs WHERE key BETWEEN ? AND ? LIMIT ?",
+        range,
+        |row| {
+            refs.push((row.get::<_, i64>(2)?, rows::blob(row)?));
+            Ok(())
+        },
+    )?;
+    let mut delete = tx.prepare_cached("DELETE FROM refs WHERE key = ? AND blob = ?")?;
+    for &(key, blob) in &refs {
+        delete.execute((key, blob.id.0))?;
+        freed.push(blob);
+    }
+    Ok(refs.len())
 }

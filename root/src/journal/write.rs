@@ -117,10 +117,12 @@ fn transact(db: &mut Connection, records: &[Record], freed: &mut Vec<Blob>) -> r
     tx.commit().map(|()| tally)
 }
 
-fn orphans(db: &mut Connection, blobs: Vec<Blob>) -> rusqlite::Result<Vec<Blob>> {
+fn orphans(db: &mut Connection, mut blobs: Vec<Blob>) -> rusqlite::Result<Vec<Blob>> {
     if blobs.is_empty() {
         return Ok(blobs);
     }
+    blobs.sort_unstable();
+    blobs.dedup();
     let tx = db.transaction()?;
     let mut is_needed = tx.prepare_cached("SELECT 1 FROM refs WHERE blob = ?")?;
     let orphan =

@@ -70,6 +70,6 @@ fn forgetting_gives_every_page_back() {
     let empty = size(&folder.path);
     folder.commit((2..2000).flat_map(|id| whole_job(id).into_iter().take(3)).collect());
     assert!(size(&folder.path) > 5 * empty);
-    assert_eq!(folder.commit((2..2000).map(Record::Forget).collect()).len(), 1999);
+    assert_eq!(folder.commit((2..2000).map(Record::Forget).collect()).len(), 1998);
     assert_eq!(size(&folder.path), empty);
 }
