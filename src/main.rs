@@ -10,7 +10,7 @@ mod pool;
 mod signals;
 mod watch;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 use commands::{
     access, fetch, history, jobs, learned, log, manual, node, root, run, submit, tasks, tree, workflow,
 };
@@ -126,7 +126,7 @@ impl Command {
             Command::Workflow(command) => command.run(json),
             Command::History(command) => command.run(json),
             Command::Learned(command) => command.run(json),
-            Command::Manual(command) => command.run(json),
+            Command::Manual(command) => command.describe(Cli::command(), json),
             Command::Harness(command) => command.run(json).map(|()| Exit::Success),
             Command::Sim(command) => command.run(json).map(|()| Exit::Success),
         }
@@ -153,12 +153,12 @@ fn use_built_in_name_services() {
 
 fn main() -> ExitCode {
     use_built_in_name_services();
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| exit::refuse_arguments(error));
     cli.logging.install(matches!(cli.command, Command::Root(_) | Command::Node(_)));
     if !cli.command.starts_processes() {
         signals::end_on_broken_pipe();
     }
-    ExitCode::from(cli.command.run(cli.json).unwrap_or_else(|error| exit::report(&error)) as u8)
+    ExitCode::from(cli.command.run(cli.json).unwrap_or_else(|error| exit::report(&error, cli.json)) as u8)
 }
 
 #[cfg(test)]

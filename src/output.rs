@@ -4,6 +4,10 @@ use sapwood_protocol::text::printable;
 use serde::Serialize;
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+
+/// Whether stdout has had its one document.
+static HAS_DOCUMENT: AtomicBool = AtomicBool::new(false);
 
 /// A line for the user. A closed stderr is no reason to stop.
 pub fn note(message: impl Display) {
@@ -17,7 +21,16 @@ pub fn print(text: impl Display) -> io::Result<()> {
 }
 
 pub fn print_json(value: &impl Serialize) -> io::Result<()> {
-    print(serde_json::to_string(value)?)
+    let document = serde_json::to_string(value)?;
+    HAS_DOCUMENT.store(true, Ordering::Relaxed);
+    print(document)
+}
+
+/// The document of a command that has failed, unless it has printed another.
+pub fn print_error(code: &str, message: impl Display) {
+    if !HAS_DOCUMENT.load(Ordering::Relaxed) {
+        let _ = print_json(&serde_json::json!({ "error": { "code": code, "message": message.to_string() } }));
+    }
 }
 
 /// As JSON, or in words.

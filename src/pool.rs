@@ -22,24 +22,31 @@ pub struct PoolArgs {
     pub join: Option<String>,
 }
 
+enum Source {
+    Ticket(String),
+    Folder(PathBuf),
+}
+
 impl PoolArgs {
     /// A flag wins over any variable, and a ticket over a folder.
-    fn source(&self) -> Result<PathBuf, String> {
+    fn source(&self) -> Source {
         let variable = |name| std::env::var(name).ok().filter(|value| !value.is_empty());
         match (&self.join, &self.state) {
-            (Some(ticket), _) => Err(ticket.clone()),
-            (None, Some(state)) => Ok(state.clone()),
+            (Some(ticket), _) => Source::Ticket(ticket.clone()),
+            (None, Some(state)) => Source::Folder(state.clone()),
             (None, None) => match variable("SAPWOOD_TICKET") {
-                Some(ticket) => Err(ticket),
-                None => Ok(variable("SAPWOOD_STATE").map_or_else(default_root_state, PathBuf::from)),
+                Some(ticket) => Source::Ticket(ticket),
+                None => {
+                    Source::Folder(variable("SAPWOOD_STATE").map_or_else(default_root_state, PathBuf::from))
+                }
             },
         }
     }
 
     fn ticket(&self, role: Role) -> Result<Ticket> {
         let state = match self.source() {
-            Err(ticket) => return Ok(Ticket::load(&ticket)?),
-            Ok(state) => state,
+            Source::Ticket(ticket) => return Ok(Ticket::load(&ticket)?),
+            Source::Folder(state) => state,
         };
         let path = state.join(format!("{role}.ticket"));
         if !path.exists() {
@@ -51,11 +58,13 @@ impl PoolArgs {
 
     pub fn connect(&self) -> Result<Client> {
         match (Client::connect(self.ticket(Role::Client)?), self.source()) {
-            (Err(ClientError::Net(NetError::Unreachable { tried })), Ok(state)) => bail!(NoRoot(format!(
-                "the root of {} is not running, or does not answer at {}; `sapwood root` starts it, and its jobs go on",
-                state.display(),
-                tried.join(", ")
-            ))),
+            (Err(ClientError::Net(NetError::Unreachable { tried })), Source::Folder(state)) => {
+                bail!(NoRoot(format!(
+                    "the root of {} is not running, or does not answer at {}; `sapwood root` starts it, and its jobs go on",
+                    state.display(),
+                    tried.join(", ")
+                )))
+            }
             (connected, _) => Ok(connected?),
         }
     }
@@ -63,8 +72,8 @@ impl PoolArgs {
     /// The root's own on its machine; elsewhere a new one.
     pub fn node_ticket(&self) -> Result<Ticket> {
         match self.source() {
-            Ok(_) => self.ticket(Role::Node),
-            Err(_) => Ok(self.connect()?.ticket(Role::Node, None)?),
+            Source::Folder(_) => self.ticket(Role::Node),
+            Source::Ticket(_) => Ok(self.connect()?.ticket(Role::Node, None)?),
         }
     }
 }
@@ -87,7 +96,10 @@ impl JobArgs {
             self.job.trim().parse().map_or_else(|_| by_name(), |id| Ok(Some(id)));
         match found? {
             Some(job) => Ok((client, job)),
-            None => bail!("there is no job `{}`; `sapwood jobs` lists them", self.job),
+            None => bail!(ClientError::invalid(
+                "no_such_job",
+                format!("there is no job `{}`; `sapwood jobs` lists them", self.job)
+            )),
         }
     }
 }

@@ -2,11 +2,9 @@
 
 use crate::api::{PAGE_MAX, Reply, Request, TRANSFER_MAX};
 use crate::client::{Client, ClientError, ask};
-use crate::record::Submission;
 use rustc_hash::{FxHashMap, FxHashSet};
-use sapwood_plan::{LocalFile, Plan};
-use sapwood_protocol::{Blob, BlobId, Content, JobId, codec};
-use serde_bytes::ByteBuf;
+use sapwood_plan::{LocalFile, Plan, stored};
+use sapwood_protocol::{Blob, Content, JobId};
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io::{self, Seek, Write};
@@ -30,10 +28,10 @@ impl Source<'_> {
             Source::Input(file) => {
                 File::open(&file.path).and_then(|open| open.read_exact_at(&mut bytes, offset)).map_err(
                     |cause| {
-                        ClientError::Invalid(format!(
-                            "cannot read the input {}: {cause}",
-                            file.path.display()
-                        ))
+                        ClientError::invalid(
+                            "unreadable_file",
+                            format!("cannot read the input {}: {cause}", file.path.display()),
+                        )
                     },
                 )?;
             }
@@ -43,20 +41,20 @@ impl Source<'_> {
 }
 
 fn undescribed(cause: io::Error) -> ClientError {
-    ClientError::Invalid(format!(
-        "cannot keep the job's description in {}: {cause}",
-        std::env::temp_dir().display()
-    ))
+    ClientError::invalid(
+        "unwritable_file",
+        format!("cannot keep the job's description in {}: {cause}", std::env::temp_dir().display()),
+    )
 }
 
-fn describe(submission: &Submission) -> io::Result<(Blob, File)> {
+fn describe(plan: &Plan, files: &[Blob]) -> io::Result<(Blob, File)> {
     let mut out = io::BufWriter::with_capacity(1 << 16, tempfile::tempfile()?);
-    codec::write_record(submission, &mut out).map_err(io::Error::other)?;
+    stored::write(plan, files, &mut out)?;
     let mut file = out.into_inner()?;
     file.rewind()?;
     let mut hasher = blake3::Hasher::new();
     hasher.update_reader(&file)?;
-    Ok((Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() }, file))
+    Ok((Blob::from(&hasher), file))
 }
 
 impl Client {
@@ -72,9 +70,9 @@ impl Client {
             .iter()
             .map(hash)
             .collect::<Result<_, _>>()
-            .map_err(|error| ClientError::Invalid(error.to_string()))?;
-        let (submission, described) =
-            describe(&Submission { plan, files: blobs.clone() }).map_err(undescribed)?;
+            .map_err(|error| ClientError::invalid("unreadable_file", error))?;
+        let (submission, described) = describe(&plan, &blobs).map_err(undescribed)?;
+        drop(plan);
         let mut seen = FxHashSet::default();
         let inputs =
             blobs.into_iter().zip(files.iter().map(Source::Input)).filter(|(blob, _)| seen.insert(*blob));
@@ -87,7 +85,21 @@ impl Client {
                 return Ok(job);
             }
         }
-        Err(ClientError::Unable("the root keeps losing the job's files".into()))
+        Err(ClientError::unable("root_storage", "the root keeps losing the job's files"))
+    }
+
+    pub fn plan(&self, job: JobId) -> Result<Arc<Plan>, ClientError> {
+        let blob = ask!(self, Request::Submission(job), Reply::Submission(blob) => blob)?;
+        let blob = blob.ok_or_else(|| {
+            ClientError::invalid("job_of_run", format!("job {job} belongs to `run`, which lands its outputs"))
+        })?;
+        let unusable = |cause: String| {
+            ClientError::unable("damaged_file", format!("the description of job {job}: {cause}"))
+        };
+        let mut bytes = Vec::new();
+        Downloads::new(self).write_blob(blob, &mut bytes).map_err(|error| unusable(error.to_string()))?;
+        let (plan, _) = stored::read(&mut &bytes[..]).map_err(|error| unusable(error.to_string()))?;
+        Ok(Arc::new(plan))
     }
 
     fn upload(&self, sources: &[(Blob, Source)], advance: &dyn Fn(u64)) -> Result<(), ClientError> {
@@ -97,7 +109,7 @@ impl Client {
             advance(offset.min(blob.size));
             while offset < blob.size {
                 let length = room.min(blob.size - offset);
-                pieces.push((*blob, offset, ByteBuf::from(source.read(offset, length)?)));
+                pieces.push((*blob, offset, source.read(offset, length)?));
                 (offset, room) = (offset + length, room - length);
                 advance(length);
                 if room == 0 {
@@ -120,7 +132,7 @@ pub struct Downloads<'a> {
     client: &'a Client,
     /// Small blobs that will be wanted, in that order.
     expected: VecDeque<Blob>,
-    fetched: FxHashMap<Blob, ByteBuf>,
+    fetched: FxHashMap<Blob, Vec<u8>>,
 }
 
 impl<'a> Downloads<'a> {
@@ -133,7 +145,7 @@ impl<'a> Downloads<'a> {
         self.expected = blobs.filter(|blob| blob.size <= TRANSFER_MAX / 4).collect();
     }
 
-    fn read(&self, pieces: Vec<(Blob, u64, u32)>) -> io::Result<Vec<ByteBuf>> {
+    fn read(&self, pieces: Vec<(Blob, u64, u32)>) -> io::Result<Vec<Vec<u8>>> {
         let read = || ask!(self.client, Request::Read(pieces), Reply::Bytes(bytes) => bytes);
         read().map_err(io::Error::other::<ClientError>)
     }
@@ -170,11 +182,14 @@ impl<'a> Downloads<'a> {
             hasher.update(piece);
             out.write_all(piece)?;
         }
-        if *hasher.finalize().as_bytes() == blob.id.0 {
+        if Blob::from(&hasher) == blob {
             Ok(())
         } else {
             let _ = self.client.call(Request::Verify(blob));
-            Err(io::Error::other(format!("the root's copy, file {:?}, is damaged", blob.id)))
+            Err(io::Error::other(ClientError::invalid(
+                "damaged_file",
+                format!("the root's copy, file {:?}, is damaged", blob.id),
+            )))
         }
     }
 
@@ -190,11 +205,9 @@ impl<'a> Downloads<'a> {
         let from = content.size().saturating_sub(most.into());
         match content {
             Content::Inline(bytes) => Ok(bytes[from as usize..].to_vec()),
-            Content::Blob(blob) => Ok(self
-                .read(vec![(*blob, from, (blob.size - from) as u32)])?
-                .pop()
-                .unwrap_or_default()
-                .into_vec()),
+            Content::Blob(blob) => {
+                Ok(self.read(vec![(*blob, from, (blob.size - from) as u32)])?.pop().unwrap_or_default())
+            }
         }
     }
 }

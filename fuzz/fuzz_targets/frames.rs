@@ -1,24 +1,20 @@
 //! Whatever a peer sends is refused or read, and what is read can be used and sent on unchanged.
 #![no_main]
 
+use sapwood_client::api::{Reply, Request};
+use sapwood_plan::{Plan, stored};
+use sapwood_protocol::codec::{self, Form, Records};
+use sapwood_protocol::{Data, Down, Hello, Up};
 use sapwood_transport::split_frame;
-use sapwood_protocol::{Data, Down, Hello, Up, codec};
-use sapwood_root::api::{Reply, Request};
-use sapwood_root::record::{JobRecord, Submission, TaskRecord};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-fn read<T: Serialize + DeserializeOwned>(bytes: &[u8]) -> Option<T> {
-    let value: T = codec::decode(bytes).ok()?;
-    let sent_on = codec::encode(&value);
-    assert_eq!(codec::encode(&codec::decode::<T>(&sent_on).expect("our own bytes are read")), sent_on);
-    Some(value)
+fn read<F: Form>(bytes: &[u8]) {
+    let Ok(value) = codec::from_bytes::<F>(bytes) else { return };
+    let sent_on = codec::to_bytes::<F>(&value);
+    let again = codec::from_bytes::<F>(&sent_on).expect("our own bytes are read");
+    assert_eq!(codec::to_bytes::<F>(&again), sent_on);
 }
 
-fn use_plan(Submission { plan, .. }: Submission) {
-    if plan.validate().is_err() {
-        return;
-    }
+fn use_plan(plan: &Plan) {
     for task in (0..plan.len()).take(4).chain(plan.len().checked_sub(1)) {
         assert!(plan.step_of(task) < plan.steps.len());
         assert!(plan.files_of(task).iter().all(|&file| file < plan.file_count()));
@@ -31,8 +27,11 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     if let Ok(Some((body, used))) = split_frame(bytes, codec::FRAME_MAX) {
         assert!(body.len() < used && used <= bytes.len());
     }
-    let _ = (read::<Hello>(bytes), read::<Vec<Up>>(bytes), read::<Vec<Down>>(bytes), read::<Data>(bytes));
-    let _ =
-        (read::<Request>(bytes), read::<Reply>(bytes), read::<JobRecord>(bytes), read::<TaskRecord>(bytes));
-    read::<Submission>(bytes).into_iter().for_each(use_plan);
+    read::<Hello>(bytes);
+    read::<Records<Up>>(bytes);
+    read::<Records<Down>>(bytes);
+    read::<Data>(bytes);
+    read::<Request>(bytes);
+    read::<Reply>(bytes);
+    stored::read(&mut &bytes[..]).iter().for_each(|(plan, _)| use_plan(plan));
 });

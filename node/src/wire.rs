@@ -4,10 +4,9 @@ use crate::Clock;
 use crate::store::{Store, StoreError};
 use bytes::Bytes;
 use quinn::Connection;
+use sapwood_protocol::codec::Known;
 use sapwood_protocol::{Blob, Data, Time};
 use sapwood_transport::{self as net, BYTES_MAX, FrameReader, FrameWriter, NetError, Peer};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use std::time::Duration;
 use tokio::sync::mpsc;
 use tokio::task::JoinHandle;
@@ -42,7 +41,7 @@ pub struct Wire<Out> {
     task: JoinHandle<()>,
 }
 
-impl<Out: Serialize + Send + Sync + 'static> Wire<Out> {
+impl<Out: Known<Value = Out> + Send + Sync + 'static> Wire<Out> {
     /// Whatever is heard goes to `mailbox`, ending with one [`Heard::Lost`].
     pub fn spawn<In, E>(
         peer: Peer,
@@ -52,7 +51,7 @@ impl<Out: Serialize + Send + Sync + 'static> Wire<Out> {
         wrap: impl Fn(Heard<In>) -> E + Send + Sync + 'static,
     ) -> Wire<Out>
     where
-        In: DeserializeOwned + Send + 'static,
+        In: Known<Value = In> + Send + 'static,
         E: Send + 'static,
     {
         let Peer { connection, ticket, reader, writer, .. } = peer;
@@ -135,20 +134,16 @@ impl<In, E> Post<In, E> {
     }
 }
 
-async fn read_control<In: DeserializeOwned, E>(
+async fn read_control<In: Known<Value = In>, E>(
     mut reader: FrameReader,
     post: &Post<In, E>,
 ) -> Result<(), NetError> {
     loop {
-        let mut messages: Vec<In> = reader.next().await?;
-        while let Some(more) = reader.buffered::<Vec<In>>()? {
-            messages.extend(more);
-        }
-        post.send(Heard::Messages(messages)).await;
+        post.send(Heard::Messages(reader.next_lists().await?)).await;
     }
 }
 
-async fn write_control<Out: Serialize>(
+async fn write_control<Out: Known<Value = Out>>(
     mut writer: FrameWriter,
     mut lists: mpsc::Receiver<Vec<Out>>,
 ) -> Result<(), NetError> {
@@ -158,8 +153,8 @@ async fn write_control<Out: Serialize>(
     while let Some(messages) = lists.recv().await {
         unflushed += messages.len();
         for list in messages.chunks(LIST_MAX) {
-            if writer.queue(list).is_err() {
-                list.chunks(1).try_for_each(|single| writer.queue(single))?;
+            if writer.queue_list(list).is_err() {
+                list.chunks(1).try_for_each(|single| writer.queue_list(single))?;
             }
             if writer.queued() >= FLUSH_BYTES {
                 writer.flush().await?;
@@ -178,7 +173,7 @@ async fn write_control<Out: Serialize>(
 async fn read_files<In, E>(link: &Connection, clock: Clock, post: &Post<In, E>) -> Result<(), NetError> {
     let mut reader = FrameReader::new(link.accept_uni().await?);
     loop {
-        let data: Data = reader.next().await?;
+        let Some(data) = reader.next_known::<Data>().await? else { continue };
         let bytes =
             if matches!(data, Data::Chunk { .. }) { reader.next_bytes().await? } else { Bytes::new() };
         post.send(Heard::Data { data, bytes, arrived: clock.now() }).await;

@@ -11,6 +11,7 @@ mod ids;
 mod message;
 pub mod node;
 pub mod port;
+pub mod sent;
 mod slots;
 pub mod stored;
 mod task;
@@ -18,14 +19,19 @@ pub mod text;
 mod time;
 mod tuning;
 pub mod units;
+mod version;
 
-pub use dispatch::*;
-pub use ids::*;
-pub use message::*;
-pub use slots::*;
-pub use task::*;
-pub use time::*;
-pub use tuning::*;
-
-/// Peers with different versions refuse each other. Raise it whenever a message changes.
-pub const PROTOCOL_VERSION: u32 = 1;
+pub use dispatch::{Finished, Hold, HoldId, Kind, Member, Priority, Supply, Task, Worker};
+pub use ids::{AttemptId, BlobId, JobId, KindId, LinkId, NodeId, TaskIndex};
+pub use message::{
+    Ancestor, Answer, Command, Context, DEFAULT_SILENCE, DEPTH_MAX, Data, Down, Hello, LinkSurvey, Request,
+    Survey, Up,
+};
+pub use slots::{CPU, GPU, MEMORY, Slots, SlotsError, WHOLE};
+pub use task::{
+    Blob, Content, Declared, End, FILES_PER_TASK_MAX, FileEntry, INLINE_MAX, Mode, Outcome, PATH_MAX, Rank,
+    TaskSpec, is_safe_path,
+};
+pub use time::Time;
+pub use tuning::{BUFFERS_MAX, Lookahead, Order, Ports, Tuning};
+pub use version::{PROTOCOL_VERSION, Versions};

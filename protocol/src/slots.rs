@@ -1,6 +1,6 @@
 //! Amounts of named things, such as `cpu=8,gpu=2,mem=64GB`: what a node offers and what a task needs.
 
-use crate::units;
+use crate::units::{self, UnitError};
 use serde::{Deserialize, Serialize};
 use std::fmt;
 use std::str::FromStr;
@@ -86,10 +86,34 @@ impl Slots {
     }
 }
 
-impl FromStr for Slots {
-    type Err = String;
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum SlotsError {
+    #[error("no slots are given; write them like 8 or cpu=4,gpu=1,mem=16GB")]
+    Empty,
+    #[error("`{0}` has no usable name; write it like cpu=4,gpu=1,mem=16GB")]
+    Name(String),
+    #[error("`{0}` is given twice")]
+    Twice(String),
+    #[error("more than {NAMES_MAX} kinds of slot")]
+    TooMany,
+    #[error("`{0}` needs a count from 0 to {COUNT_MAX}, as in cpu=4 or gpu=0.5")]
+    Count(String),
+    #[error("mem={0} needs a unit, such as MB or GB")]
+    BareMemory(String),
+    #[error(transparent)]
+    Memory(#[from] UnitError),
+}
 
-    fn from_str(text: &str) -> Result<Slots, String> {
+impl From<SlotsError> for String {
+    fn from(error: SlotsError) -> String {
+        error.to_string()
+    }
+}
+
+impl FromStr for Slots {
+    type Err = SlotsError;
+
+    fn from_str(text: &str) -> Result<Slots, SlotsError> {
         let mut slots = Slots::default();
         for part in text.split([',', ';']).map(str::trim).filter(|part| !part.is_empty()) {
             let (name, amount) = part.split_once('=').unwrap_or((CPU, part));
@@ -100,37 +124,37 @@ impl FromStr for Slots {
                 other => other.to_owned(),
             };
             if name.is_empty() || !name.chars().all(|c| c.is_alphanumeric() || "-_.".contains(c)) {
-                return Err(format!("`{part}` has no usable name; write it like cpu=4,gpu=1,mem=16GB"));
+                return Err(SlotsError::Name(part.to_owned()));
             }
             if slots.iter().any(|(known, _)| known == name) {
-                return Err(format!("`{name}` is given twice"));
+                return Err(SlotsError::Twice(name));
             }
             if slots.0.len() == NAMES_MAX {
-                return Err(format!("more than {NAMES_MAX} kinds of slot"));
+                return Err(SlotsError::TooMany);
             }
             let thousandths = if name == MEMORY { memory(amount)? } else { count(amount, part)? };
             slots.set(&name, thousandths);
         }
         if slots.0.is_empty() {
-            return Err("no slots are given; write them like 8 or cpu=4,gpu=1,mem=16GB".to_owned());
+            return Err(SlotsError::Empty);
         }
         Ok(slots)
     }
 }
 
-fn memory(amount: &str) -> Result<u64, String> {
+fn memory(amount: &str) -> Result<u64, SlotsError> {
     if amount.trim().parse::<f64>().is_ok_and(|bytes| bytes != 0.0) {
-        return Err(format!("mem={} needs a unit, such as MB or GB", amount.trim()));
+        return Err(SlotsError::BareMemory(amount.trim().to_owned()));
     }
     Ok(units::parse_size(amount)?.saturating_mul(WHOLE))
 }
 
-fn count(amount: &str, part: &str) -> Result<u64, String> {
+fn count(amount: &str, part: &str) -> Result<u64, SlotsError> {
     match amount.trim().parse::<f64>() {
         Ok(count) if count == 0.0 || (0.001..=COUNT_MAX).contains(&count) => {
             Ok((count * WHOLE as f64).round() as u64)
         }
-        _ => Err(format!("`{part}` needs a count from 0 to {COUNT_MAX}, as in cpu=4 or gpu=0.5")),
+        _ => Err(SlotsError::Count(part.to_owned())),
     }
 }
 

@@ -5,7 +5,24 @@ use std::time::Duration;
 const SECONDS_MAX: f64 = 100.0 * 365.0 * 86_400.0;
 const BYTES_MAX: f64 = 1e16;
 
-fn split(text: &str) -> Result<(f64, &str), String> {
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("`{text}` {fault}")]
+pub struct UnitError {
+    text: String,
+    fault: &'static str,
+}
+
+impl From<UnitError> for String {
+    fn from(error: UnitError) -> String {
+        error.to_string()
+    }
+}
+
+fn bad(text: &str, fault: &'static str) -> UnitError {
+    UnitError { text: text.trim().to_owned(), fault }
+}
+
+fn split(text: &str) -> Result<(f64, &str), UnitError> {
     let text = text.trim();
     let bytes = text.as_bytes();
     let is_exponent = |at: usize| {
@@ -19,14 +36,14 @@ fn split(text: &str) -> Result<(f64, &str), String> {
     let (number, unit) = text.split_at(end);
     match number.parse::<f64>() {
         Ok(value) if value >= 0.0 && value.is_finite() => Ok((value, unit.trim())),
-        Ok(_) => Err(format!("`{text}` is negative or too large")),
-        Err(_) if number.contains(',') => Err(format!("`{text}` has a comma; write 1.5 or 1500")),
-        Err(_) => Err(format!("`{text}` does not start with a number")),
+        Ok(_) => Err(bad(text, "is negative or too large")),
+        Err(_) if number.contains(',') => Err(bad(text, "has a comma; write 1.5 or 1500")),
+        Err(_) => Err(bad(text, "does not start with a number")),
     }
 }
 
 /// Also takes sums, such as `1h30m`. Only 0 may go without a unit.
-pub fn parse_duration(text: &str) -> Result<Duration, String> {
+pub fn parse_duration(text: &str) -> Result<Duration, UnitError> {
     let mut seconds = 0.0;
     let mut rest = text;
     loop {
@@ -41,7 +58,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
             "h" | "hr" | "hour" | "hours" => 3600.0,
             "d" | "day" | "days" => 86_400.0,
             "" if value == 0.0 => 1.0,
-            _ => return Err(format!("`{}` needs a unit of time: ms, s, min, h or d", text.trim())),
+            _ => return Err(bad(text, "needs a unit of time: ms, s, min, h or d")),
         };
         seconds += value * scale;
         rest = after;
@@ -50,7 +67,7 @@ pub fn parse_duration(text: &str) -> Result<Duration, String> {
         }
     }
     if seconds > SECONDS_MAX {
-        return Err(format!("`{}` is longer than 100 years", text.trim()));
+        return Err(bad(text, "is longer than 100 years"));
     }
     Ok(Duration::from_nanos((seconds * 1e9).round() as u64))
 }
@@ -64,19 +81,19 @@ fn prefix_scale(prefix: &str) -> Option<f64> {
 }
 
 /// Bytes. `kB` is 1000 and `KiB` 1024; a bare number is bytes.
-pub fn parse_size(text: &str) -> Result<u64, String> {
+pub fn parse_size(text: &str) -> Result<u64, UnitError> {
     let (value, unit) = split(text)?;
     let unit = unit.to_lowercase();
     let prefix = ["bytes", "byte", "b"].iter().find_map(|end| unit.strip_suffix(end)).unwrap_or(&unit);
     match prefix_scale(prefix).map(|scale| value * scale) {
         Some(bytes) if bytes <= BYTES_MAX => Ok(bytes.round() as u64),
-        Some(_) => Err(format!("`{}` is larger than 10 PB", text.trim())),
-        None => Err(format!("`{}` needs a unit of size, such as kB, MB or GiB", text.trim())),
+        Some(_) => Err(bad(text, "is larger than 10 PB")),
+        None => Err(bad(text, "needs a unit of size, such as kB, MB or GiB")),
     }
 }
 
 /// Bits a second.
-pub fn parse_bandwidth(text: &str) -> Result<f64, String> {
+pub fn parse_bandwidth(text: &str) -> Result<f64, UnitError> {
     let (value, unit) = split(text)?;
     let lower = unit.to_lowercase();
     let in_bytes = ["B/s", "Bps"].iter().find_map(|end| unit.strip_suffix(end)).map(|prefix| (prefix, 8.0));
@@ -85,7 +102,7 @@ pub fn parse_bandwidth(text: &str) -> Result<f64, String> {
         .or(in_bits.map(|prefix| (prefix, 1.0)))
         .and_then(|(prefix, bits)| Some(value * bits * prefix_scale(prefix)?))
         .filter(|rate| rate.is_finite())
-        .ok_or_else(|| format!("`{}` needs a unit of bandwidth, such as Mbit/s or MB/s", text.trim()))
+        .ok_or_else(|| bad(text, "needs a unit of bandwidth, such as Mbit/s or MB/s"))
 }
 
 /// About three significant digits, without trailing zeros.

@@ -3,7 +3,7 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use sapwood_protocol::codec::{self, CodecError, FRAME_MAX};
+use sapwood_protocol::codec::{self, CodecError, FRAME_MAX, Records};
 use sapwood_protocol::*;
 use std::sync::Arc;
 use std::time::Duration;
@@ -74,8 +74,14 @@ fn messages() -> impl Strategy<Value = (Vec<Up>, Vec<Down>)> {
     (vec(up(), 0..3), vec(down(), 0..3))
 }
 
+type Lists = (Records<Up>, Records<Down>);
+
+fn encode(lists: &(Vec<Up>, Vec<Down>)) -> Vec<u8> {
+    codec::to_bytes::<Lists>(lists)
+}
+
 fn decode(bytes: &[u8]) -> Result<(Vec<Up>, Vec<Down>), CodecError> {
-    codec::decode(bytes)
+    codec::from_bytes::<Lists>(bytes)
 }
 
 proptest! {
@@ -83,12 +89,12 @@ proptest! {
 
     #[test]
     fn messages_come_back_as_they_were(sent in messages()) {
-        prop_assert_eq!(decode(&codec::encode(&sent)).unwrap(), sent);
+        prop_assert_eq!(decode(&encode(&sent)).unwrap(), sent);
     }
 
     #[test]
     fn a_frame_that_is_cut_or_padded_is_refused(sent in messages(), at: prop::sample::Index, extra: u8) {
-        let mut bytes = codec::encode(&sent);
+        let mut bytes = encode(&sent);
         prop_assert!(decode(&bytes[..at.index(bytes.len())]).is_err());
         bytes.push(extra);
         prop_assert!(decode(&bytes).is_err());
@@ -99,24 +105,24 @@ proptest! {
         sent in messages(),
         changes in vec(any::<(prop::sample::Index, u8)>(), 1..4),
     ) {
-        let mut bytes = codec::encode(&sent);
+        let mut bytes = encode(&sent);
         changes.into_iter().for_each(|(at, byte)| *at.get_mut(&mut bytes) = byte);
         if let Ok(read) = decode(&bytes) {
-            let sent_on = codec::encode(&read);
-            prop_assert_eq!(codec::encode(&decode(&sent_on).unwrap()), sent_on);
+            let sent_on = encode(&read);
+            prop_assert_eq!(encode(&decode(&sent_on).unwrap()), sent_on);
         }
     }
 
     #[test]
     fn a_length_with_nothing_behind_it_is_refused(length in (1..64u32).prop_map(|bits| 1u64 << bits)) {
         let claim = codec::encode(&length);
-        prop_assert!(codec::decode::<String>(&claim).is_err());
-        prop_assert!(codec::decode::<Vec<Up>>(&claim).is_err());
-        prop_assert!(codec::decode::<Vec<u8>>(&claim).is_err());
+        prop_assert!(codec::from_bytes::<String>(&claim).is_err());
+        prop_assert!(codec::from_bytes::<Vec<Up>>(&claim).is_err());
+        prop_assert!(codec::from_bytes::<Vec<u8>>(&claim).is_err());
     }
 }
 
 #[test]
 fn a_frame_over_the_limit_is_refused_unread() {
-    assert!(matches!(decode(&vec![0; FRAME_MAX + 1]), Err(CodecError::Oversized(_))));
+    assert!(matches!(codec::decode::<u8>(&vec![0; FRAME_MAX + 1]), Err(CodecError::Oversized(_))));
 }

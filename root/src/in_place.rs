@@ -1,6 +1,7 @@
 //! Jobs of a client in the root's own process, whose files are lent to the store and not copied.
 
 use crate::actor::Actor;
+use crate::api::{Reason, Reply};
 use crate::record::TaskRecord;
 use crate::scheduler::NewJob;
 use crate::service::Service;
@@ -38,7 +39,8 @@ impl Root {
             service
                 .change(move |actor| {
                     let record = actor.scheduler.accept(&plan, None, rand::random());
-                    let record = record.map_err(|cause| Box::new(crate::api::Reply::Invalid(cause)))?;
+                    let record = record
+                        .map_err(|cause| Box::new(Reply::Invalid(Reason::new("job_refused", cause))))?;
                     let id = record.id;
                     actor.scheduler.core.keep_inputs(id, loans.iter().map(|(blob, _)| *blob).collect());
                     actor.inputs_added();
@@ -52,7 +54,7 @@ impl Root {
                 .await
         })?;
         let id = id.map_err(|reply| {
-            reply.refusal().err().unwrap_or(ClientError::Unable("the root has stopped".into()))
+            reply.refusal().err().unwrap_or(ClientError::unable("root_stopping", "the root has stopped"))
         })?;
         if first < files.len() {
             let service = self.service.clone();

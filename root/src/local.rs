@@ -20,7 +20,7 @@ impl Local {
     ) -> Result<T, ClientError> {
         let (sender, receiver) = std::sync::mpsc::sync_channel(1);
         self.runtime.spawn(async move { sender.send(work.await).ok() });
-        receiver.recv().map_err(|_| ClientError::Unable("the root has stopped".into()))
+        receiver.recv().map_err(|_| ClientError::unable("root_stopping", "the root has stopped"))
     }
 }
 

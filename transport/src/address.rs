@@ -1,8 +1,9 @@
 //! Addresses as users type them, and the ones that this machine has.
 
-use std::ffi::CStr;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, ToSocketAddrs};
 
+use nix::ifaddrs::getifaddrs;
+use nix::net::if_::InterfaceFlags;
 use sapwood_protocol::text::printable;
 
 pub const DEFAULT_PORT: u16 = 7447;
@@ -10,10 +11,30 @@ const ADVERTISED_IPS_MAX: usize = 12;
 /// Every machine with containers has the same addresses on these, so they lead nowhere from outside.
 const PRIVATE_BRIDGES: [&str; 4] = ["docker", "virbr", "podman", "lxcbr"];
 
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum AddressError {
+    #[error("`{}` {fault}; write HOST, HOST:PORT or [IPV6]:PORT", printable(text))]
+    Malformed { text: String, fault: &'static str },
+    #[error("`{0}` names no host")]
+    NoHost(String),
+    #[error("the name `{0}` is not known")]
+    UnknownName(String),
+    #[error("the name `{0}` has no address")]
+    NoAddress(String),
+    #[error("the name `{0}` could not be looked up")]
+    NotLookedUp(String),
+}
+
+impl From<AddressError> for String {
+    fn from(error: AddressError) -> String {
+        error.to_string()
+    }
+}
+
 /// The host, which may be empty, and the port.
-pub(crate) fn split(text: &str) -> Result<(&str, u16), String> {
+pub(crate) fn split(text: &str) -> Result<(&str, u16), AddressError> {
     let text = text.trim();
-    let bad = |why: &str| format!("`{}` {why}; write HOST, HOST:PORT or [IPV6]:PORT", printable(text));
+    let bad = |fault| AddressError::Malformed { text: text.to_owned(), fault };
     let (host, port) = if text.parse::<Ipv6Addr>().is_ok() {
         (text, None)
     } else if let Some(rest) = text.strip_prefix('[') {
@@ -35,31 +56,31 @@ pub(crate) fn split(text: &str) -> Result<(&str, u16), String> {
 }
 
 /// An address to dial as `host:port`, with `default` if it names no port.
-pub fn with_port(text: &str, default: u16) -> Result<String, String> {
+pub fn with_port(text: &str, default: u16) -> Result<String, AddressError> {
     let text = text.trim();
     let (host, port) = split(text)?;
     let port = if text == host || text.ends_with(']') { default } else { port };
     match host {
-        "" => Err(format!("`{text}` names no host")),
+        "" => Err(AddressError::NoHost(text.to_owned())),
         _ if host.contains(':') => Ok(format!("[{host}]:{port}")),
         _ => Ok(format!("{host}:{port}")),
     }
 }
 
 /// Blocks while a name is looked up.
-pub(crate) fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, String> {
-    let found = (host, port).to_socket_addrs().map_err(|_| format!("the name `{host}` is not known"))?;
+pub(crate) fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, AddressError> {
+    let found = (host, port).to_socket_addrs().map_err(|_| AddressError::UnknownName(host.to_owned()))?;
     Ok(found.collect())
 }
 
 /// Takes `7000`, `:7000`, `host`, `host:7000` and `[::]:0`. No host means every interface.
-pub fn parse_listen(text: &str) -> Result<SocketAddr, String> {
+pub fn parse_listen(text: &str) -> Result<SocketAddr, AddressError> {
     match split(text)? {
         ("", port) => Ok((Ipv4Addr::UNSPECIFIED, port).into()),
         (host, port) => resolve(host, port)?
             .into_iter()
             .min_by_key(SocketAddr::is_ipv6)
-            .ok_or_else(|| format!("the name `{host}` has no address")),
+            .ok_or_else(|| AddressError::NoAddress(host.to_owned())),
     }
 }
 
@@ -87,12 +108,9 @@ pub fn advertised(bound: SocketAddr) -> Vec<String> {
 }
 
 pub fn host_name() -> String {
-    let mut name = [0u8; 256];
-    // SAFETY: the call writes at most the length given, which leaves the last byte zero.
-    unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    match CStr::from_bytes_until_nul(&name) {
-        Ok(name) if !name.is_empty() => name.to_string_lossy().into_owned(),
-        _ => "localhost".to_owned(),
+    match rustix::system::uname().nodename().to_string_lossy() {
+        name if name.is_empty() => "localhost".to_owned(),
+        name => name.into_owned(),
     }
 }
 
@@ -102,30 +120,15 @@ pub(crate) fn is_this_machine(ip: IpAddr) -> bool {
 
 /// The name and address of each interface that is up.
 fn interfaces() -> Vec<(String, IpAddr)> {
-    let mut found = Vec::new();
-    let mut first = std::ptr::null_mut();
-    // SAFETY: the list is valid until it is freed, and each address has the type that its family names.
-    unsafe {
-        if libc::getifaddrs(&mut first) != 0 {
-            return found;
-        }
-        for entry in std::iter::successors(first.as_ref(), |entry| entry.ifa_next.as_ref()) {
-            let address = entry.ifa_addr;
-            if address.is_null() || entry.ifa_flags & libc::IFF_UP as u32 == 0 {
-                continue;
-            }
-            let ip: IpAddr = match i32::from((*address).sa_family) {
-                libc::AF_INET => {
-                    address.cast::<libc::sockaddr_in>().read_unaligned().sin_addr.s_addr.to_ne_bytes().into()
-                }
-                libc::AF_INET6 => {
-                    address.cast::<libc::sockaddr_in6>().read_unaligned().sin6_addr.s6_addr.into()
-                }
-                _ => continue,
-            };
-            found.push((CStr::from_ptr(entry.ifa_name).to_string_lossy().into_owned(), ip));
-        }
-        libc::freeifaddrs(first);
-    }
-    found
+    let all = getifaddrs().into_iter().flatten();
+    all.filter(|interface| interface.flags.contains(InterfaceFlags::IFF_UP))
+        .filter_map(|interface| {
+            let address = interface.address?;
+            let v4 = address.as_sockaddr_in().map(|address| address.ip().into());
+            Some((
+                interface.interface_name,
+                v4.or(address.as_sockaddr_in6().map(|address| address.ip().into()))?,
+            ))
+        })
+        .collect()
 }

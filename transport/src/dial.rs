@@ -4,15 +4,15 @@ use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use quinn::{ClientConfig, Connection, Endpoint};
-use sapwood_protocol::PROTOCOL_VERSION;
 use sapwood_protocol::text::printable;
+use sapwood_protocol::{PROTOCOL_VERSION, Versions};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use crate::authority::TLS_NAME;
 use crate::peer::{claims_of, overdue};
 use crate::ticket::Claims;
-use crate::{LinkSettings, NetError, Peer, Role, Ticket, address, endpoint};
+use crate::{AddressError, LinkSettings, NetError, Peer, Role, Ticket, address, endpoint};
 
 const ADDRESSES_MAX: usize = 64;
 /// A head start for each address over the next, which on a local network saves the other handshakes.
@@ -32,6 +32,19 @@ pub async fn dial(
     settings: LinkSettings,
     patience: Duration,
 ) -> Result<Peer, NetError> {
+    dial_speaking(PROTOCOL_VERSION, addresses, ticket, expect, settings, patience).await
+}
+
+/// Dials as the release with this protocol version would, to test how it is met.
+#[doc(hidden)]
+pub async fn dial_speaking(
+    version: u32,
+    addresses: &[String],
+    ticket: &Ticket,
+    expect: &[Role],
+    settings: LinkSettings,
+    patience: Duration,
+) -> Result<Peer, NetError> {
     let deadline = Instant::now() + patience.min(PATIENCE_MAX);
     let caller = Caller {
         endpoint: endpoint::dialling()?,
@@ -41,7 +54,7 @@ pub async fn dial(
     let (connection, claims) = Race::new(caller, addresses).run(deadline).await?;
     // A peer that has answered once gets the time for one more round trip.
     let deadline = deadline.max(Instant::now() + SECOND_OPINION + 2 * connection.rtt());
-    let greeted = timeout_at(deadline, Peer::greet(connection, claims, PROTOCOL_VERSION)).await;
+    let greeted = timeout_at(deadline, Peer::greet(connection, claims, Versions::of_release(version))).await;
     greeted.unwrap_or_else(|_| Err(NetError::Lost("the peer did not answer the greeting".into())))
 }
 
@@ -80,7 +93,7 @@ impl Caller {
 }
 
 enum Step {
-    Resolved(Result<Vec<SocketAddr>, String>),
+    Resolved(Result<Vec<SocketAddr>, AddressError>),
     Called(SocketAddr, Result<(Connection, Claims), NetError>),
 }
 
@@ -118,7 +131,7 @@ impl Race {
         while let Ok(Some(Ok((at, step)))) = timeout_at(deadline, self.steps.join_next()).await {
             match step {
                 Step::Resolved(Ok(found)) => found.into_iter().for_each(|address| self.call(at, address)),
-                Step::Resolved(Err(cause)) => self.entries[at].notes.push(cause),
+                Step::Resolved(Err(cause)) => self.entries[at].notes.push(cause.to_string()),
                 Step::Called(_, Ok(winner)) => return Ok(winner),
                 Step::Called(address, Err(error)) => {
                     let (NetError::Refused(cause) | NetError::Lost(cause)) = &error else {
@@ -170,15 +183,14 @@ impl Race {
     }
 }
 
-async fn resolve(text: &str) -> Result<Vec<SocketAddr>, String> {
+async fn resolve(text: &str) -> Result<Vec<SocketAddr>, AddressError> {
     let (host, port) = address::split(text)?;
     if let Ok(ip) = if host.is_empty() { Ok(Ipv4Addr::LOCALHOST.into()) } else { host.parse::<IpAddr>() } {
         return Ok(vec![(ip, port).into()]);
     }
     // Not tokio's blocking pool: a runtime waits for that when it stops, and a look-up can hang.
-    let (host, (sender, found)) = (host.to_owned(), tokio::sync::oneshot::channel());
-    std::thread::Builder::new()
-        .spawn(move || sender.send(address::resolve(&host, port)))
-        .map_err(|error| error.to_string())?;
-    found.await.map_err(|error| error.to_string())?
+    let (name, (sender, found)) = (host.to_owned(), tokio::sync::oneshot::channel());
+    // A thread that cannot start drops the sender.
+    let _ = std::thread::Builder::new().spawn(move || sender.send(address::resolve(&name, port)));
+    found.await.map_err(|_| AddressError::NotLookedUp(host.to_owned()))?
 }

@@ -253,11 +253,11 @@ mod tests {
         let connection =
             endpoint.connect_with(config, listener.local_addr(), "sapwood").unwrap().await.unwrap();
         let near =
-            crate::Peer::greet(connection, ticket.claims, sapwood_protocol::PROTOCOL_VERSION).await.unwrap();
+            crate::Peer::greet(connection, ticket.claims, sapwood_protocol::Versions::OURS).await.unwrap();
         let mut writer = FrameWriter::new(near.connection.open_uni().await.unwrap());
-        writer.send_with_bytes(&(), vec![7; 1 << 20].into()).await.unwrap();
+        writer.send_with_bytes(&0u32, vec![7; 1 << 20].into()).await.unwrap();
         let far = listener.accept().await.unwrap();
         let mut reader = FrameReader::new(far.connection.accept_uni().await.unwrap());
-        assert!(reader.next_with_bytes::<()>().await.unwrap().1 == vec![7; 1 << 20]);
+        assert!(reader.next_with_bytes::<u32>().await.unwrap().1 == vec![7; 1 << 20]);
     }
 }

@@ -32,6 +32,18 @@ pub enum NetError {
 }
 
 impl NetError {
+    /// A name for the cause that stays the same from release to release.
+    pub fn code(&self) -> &'static str {
+        match self {
+            NetError::Unreachable { .. } => "unreachable",
+            NetError::Refused(_) => "refused",
+            NetError::Lost(_) => "connection_lost",
+            NetError::Oversized { .. } => "over_limit",
+            NetError::Malformed(_) => "bad_message",
+            NetError::Bind { .. } => "cannot_listen",
+        }
+    }
+
     /// Whether trying again would get the same answer.
     pub fn is_final(&self) -> bool {
         matches!(self, NetError::Refused(_))

@@ -4,9 +4,7 @@ use std::collections::VecDeque;
 
 use bytes::{Buf, Bytes, BytesMut};
 use quinn::{RecvStream, SendStream, StoppedError};
-use sapwood_protocol::codec::{self, FRAME_MAX};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
+use sapwood_protocol::codec::{self, CodecError, FRAME_MAX, Form, Known, Records, Writer};
 
 use crate::NetError;
 
@@ -46,10 +44,19 @@ impl FrameWriter {
     }
 
     /// Holds the message until the next flush. One that is refused leaves the stream usable.
-    pub fn queue<T: Serialize + ?Sized>(&mut self, message: &T) -> Result<(), NetError> {
+    pub fn queue<T: Form<Value = T>>(&mut self, message: &T) -> Result<(), NetError> {
+        self.queue_frame(|out| T::put(message, out))
+    }
+
+    /// The same for several messages in one frame.
+    pub fn queue_list<T: Known<Value = T>>(&mut self, messages: &[T]) -> Result<(), NetError> {
+        self.queue_frame(|out| codec::put_list::<T>(messages, out))
+    }
+
+    fn queue_frame(&mut self, put: impl FnOnce(&mut Writer)) -> Result<(), NetError> {
         let start = self.open.len();
         self.open.extend([0; PREFIX]);
-        codec::encode_into(message, &mut self.open);
+        put(&mut Writer::to(&mut self.open));
         let prefix = within(self.open.len() - start - PREFIX, FRAME_MAX).inspect_err(|_| {
             self.open.truncate(start);
             self.open.shrink_to_fit();
@@ -59,11 +66,7 @@ impl FrameWriter {
     }
 
     /// Holds a header frame and a frame of raw bytes, which are not copied, until the next flush.
-    pub fn queue_with_bytes<T: Serialize + ?Sized>(
-        &mut self,
-        header: &T,
-        bytes: Bytes,
-    ) -> Result<(), NetError> {
+    pub fn queue_with_bytes<T: Form<Value = T>>(&mut self, header: &T, bytes: Bytes) -> Result<(), NetError> {
         let prefix = within(bytes.len(), BYTES_MAX)?;
         self.queue(header)?;
         self.open.extend(prefix);
@@ -93,12 +96,12 @@ impl FrameWriter {
         Ok(())
     }
 
-    pub async fn send<T: Serialize + ?Sized>(&mut self, message: &T) -> Result<(), NetError> {
+    pub async fn send<T: Form<Value = T>>(&mut self, message: &T) -> Result<(), NetError> {
         self.queue(message)?;
         self.flush().await
     }
 
-    pub async fn send_with_bytes<T: Serialize + ?Sized>(
+    pub async fn send_with_bytes<T: Form<Value = T>>(
         &mut self,
         header: &T,
         bytes: Bytes,
@@ -137,25 +140,39 @@ impl FrameReader {
     }
 
     /// The end of the stream is [`NetError::Lost`].
-    pub async fn next<T: DeserializeOwned>(&mut self) -> Result<T, NetError> {
-        loop {
-            if let Some(message) = self.buffered()? {
-                return Ok(message);
-            }
-            self.frame_end(0, FRAME_MAX).await?;
+    pub async fn next<T: Form<Value = T>>(&mut self) -> Result<T, NetError> {
+        let end = self.frame_end(0, FRAME_MAX).await?;
+        Ok(self.take::<T>(end)?)
+    }
+
+    /// `None` for a message of a later version.
+    pub async fn next_known<T: Known<Value = T>>(&mut self) -> Result<Option<T>, NetError> {
+        let end = self.frame_end(0, FRAME_MAX).await?;
+        match self.take::<T>(end) {
+            Err(CodecError::Unknown(_)) => Ok(None),
+            taken => Ok(Some(taken?)),
         }
     }
 
-    /// The next message if it has been read in already, to take a batch without waiting.
-    pub fn buffered<T: DeserializeOwned>(&mut self) -> Result<Option<T>, NetError> {
-        let Some((body, end)) = split_frame(&self.buffer, FRAME_MAX)? else { return Ok(None) };
-        let message = codec::decode(body);
-        self.buffer.advance(end);
-        self.shrink();
-        Ok(Some(message?))
+    /// The messages of the next list and of all that came with it, less those of a later version.
+    pub async fn next_lists<T: Known<Value = T>>(&mut self) -> Result<Vec<T>, NetError> {
+        let end = self.frame_end(0, FRAME_MAX).await?;
+        let mut messages = self.take::<Records<T>>(end)?;
+        while let Some((_, end)) = split_frame(&self.buffer, FRAME_MAX)? {
+            messages.extend(self.take::<Records<T>>(end)?);
+        }
+        Ok(messages)
     }
 
-    pub async fn next_with_bytes<T: DeserializeOwned>(&mut self) -> Result<(T, Bytes), NetError> {
+    /// Reads the first frame, which has all come and ends at `end`.
+    fn take<F: Form>(&mut self, end: usize) -> Result<F::Value, CodecError> {
+        let value = codec::from_bytes::<F>(&self.buffer[PREFIX..end]);
+        self.buffer.advance(end);
+        self.shrink();
+        value
+    }
+
+    pub async fn next_with_bytes<T: Form<Value = T>>(&mut self) -> Result<(T, Bytes), NetError> {
         let header_end = self.frame_end(0, FRAME_MAX).await?;
         self.frame_end(header_end, BYTES_MAX).await?;
         // Both frames are here, so neither call waits and a cancel cannot fall between them.

@@ -8,13 +8,14 @@ mod dial;
 mod endpoint;
 mod error;
 mod frame;
+mod greeting;
 mod listener;
 mod peer;
 mod ticket;
 
-pub use address::{DEFAULT_PORT, advertised, host_name, parse_listen, with_port};
+pub use address::{AddressError, DEFAULT_PORT, advertised, host_name, parse_listen, with_port};
 pub use authority::Authority;
-pub use dial::dial;
+pub use dial::{dial, dial_speaking};
 pub use endpoint::{LinkSettings, udp_socket};
 pub use error::NetError;
 pub use frame::{BYTES_MAX, FrameReader, FrameWriter, split_frame};

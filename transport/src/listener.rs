@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 use std::time::Duration;
 
 use quinn::{Endpoint, Incoming};
-use sapwood_protocol::PROTOCOL_VERSION;
+use sapwood_protocol::{PROTOCOL_VERSION, Versions};
 use tokio::sync::mpsc;
 use tokio::task::{JoinHandle, JoinSet};
 use tokio::time::timeout;
@@ -33,7 +33,7 @@ impl Listener {
         Listener::speaking(PROTOCOL_VERSION, address, ticket, settings)
     }
 
-    /// A listener that claims another protocol version, to test how it is met.
+    /// Listens as the release with this protocol version would, to test how it is met.
     #[doc(hidden)]
     pub fn speaking(
         version: u32,
@@ -43,7 +43,7 @@ impl Listener {
     ) -> Result<Listener, NetError> {
         let endpoint = endpoint::listening(address, ticket, settings)?;
         let (admitted, peers) = mpsc::channel(16);
-        let door = tokio::spawn(keep_door(endpoint.clone(), version, admitted));
+        let door = tokio::spawn(keep_door(endpoint.clone(), Versions::of_release(version), admitted));
         Ok(Listener { address: endpoint.local_addr().unwrap_or(address), endpoint, peers, door })
     }
 
@@ -70,7 +70,7 @@ impl Drop for Listener {
     }
 }
 
-async fn keep_door(endpoint: Endpoint, version: u32, admitted: mpsc::Sender<Peer>) {
+async fn keep_door(endpoint: Endpoint, ours: Versions, admitted: mpsc::Sender<Peer>) {
     let mut handshakes = JoinSet::new();
     while let Some(incoming) = endpoint.accept().await {
         while handshakes.try_join_next().is_some() {}
@@ -79,17 +79,17 @@ async fn keep_door(endpoint: Endpoint, version: u32, admitted: mpsc::Sender<Peer
         } else if handshakes.len() >= HANDSHAKES_UNPROVEN && !incoming.remote_address_validated() {
             let _ = incoming.retry(); // allowed for every address that is not validated
         } else {
-            handshakes.spawn(admit(incoming, version, admitted.clone()));
+            handshakes.spawn(admit(incoming, ours, admitted.clone()));
         }
     }
 }
 
-async fn admit(incoming: Incoming, version: u32, admitted: mpsc::Sender<Peer>) {
+async fn admit(incoming: Incoming, ours: Versions, admitted: mpsc::Sender<Peer>) {
     let from = incoming.remote_address().ip().to_canonical();
     let handshake = async {
         // Strangers can fail here at will, so this is not worth a warning.
         let connection = incoming.await.map_err(|error| NetError::Lost(error.to_string()))?;
-        Peer::answer(connection, version).await
+        Peer::answer(connection, ours).await
     };
     match timeout(HANDSHAKE_TIME_MAX, handshake).await {
         Ok(Ok(peer)) => drop(admitted.send(peer).await),

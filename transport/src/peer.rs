@@ -2,16 +2,15 @@
 
 use std::time::{Duration, SystemTime};
 
-use quinn::{Connection, ReadExactError, RecvStream, SendStream};
+use quinn::{Connection, RecvStream, SendStream};
 use rustls::pki_types::CertificateDer;
+use sapwood_protocol::Versions;
 use sapwood_protocol::units::show_seconds;
 
 use crate::error::{CLOSED, REFUSED};
 use crate::ticket::Claims;
-use crate::{FrameReader, FrameWriter, NetError, Role};
+use crate::{FrameReader, FrameWriter, NetError, Role, greeting};
 
-/// Each side first sends this and its version as a little-endian `u32`. No version may change that.
-const GREETING: &[u8; 8] = b"sapwood\n";
 /// How long a close may wait for its packet to leave.
 pub(crate) const CLOSE_WAIT: Duration = Duration::from_millis(20);
 
@@ -23,6 +22,8 @@ pub struct Peer {
     /// The id of the peer's ticket.
     pub ticket: u64,
     pub expires: Option<SystemTime>,
+    /// The protocol version that both sides speak.
+    pub version: u32,
     pub reader: FrameReader,
     pub writer: FrameWriter,
 }
@@ -33,13 +34,20 @@ impl Peer {
         close(&self.connection).await;
     }
 
-    fn new(connection: Connection, claims: Claims, send: SendStream, receive: RecvStream) -> Peer {
+    fn new(
+        connection: Connection,
+        claims: Claims,
+        version: u32,
+        send: SendStream,
+        receive: RecvStream,
+    ) -> Peer {
         let Claims { role, id, expires } = claims;
         Peer {
             connection,
             role,
             ticket: id,
             expires,
+            version,
             reader: FrameReader::new(receive),
             writer: FrameWriter::new(send),
         }
@@ -49,32 +57,32 @@ impl Peer {
     pub(crate) async fn greet(
         connection: Connection,
         claims: Claims,
-        version: u32,
+        ours: Versions,
     ) -> Result<Peer, NetError> {
         let (mut send, mut receive) = connection.open_bi().await?;
-        write_version(&mut send, version).await?;
-        let theirs = read_version(&mut receive).await?;
-        same_version(version, theirs).inspect_err(|error| refuse_for(&connection, error))?;
-        Ok(Peer::new(connection, claims, send, receive))
+        let version = greeting::offer(ours, &mut send, &mut receive)
+            .await
+            .inspect_err(|error| refuse_for(&connection, error))?;
+        Ok(Peer::new(connection, claims, version, send, receive))
     }
 
     /// The listening side's half.
-    pub(crate) async fn answer(connection: Connection, version: u32) -> Result<Peer, NetError> {
+    pub(crate) async fn answer(connection: Connection, ours: Versions) -> Result<Peer, NetError> {
         let (mut send, mut receive) = connection.accept_bi().await?;
-        let checked = read_version(&mut receive).await.and_then(|theirs| {
-            same_version(theirs, version)?;
+        let checked = greeting::read(&mut receive).await.and_then(|theirs| {
+            let version = greeting::agree(theirs, ours)?;
             let claims = claims_of(&connection)?;
             match overdue(claims) {
                 Some(time) => Err(NetError::Refused(format!(
                     "the ticket expired {} ago; make another with `sapwood ticket`",
                     show_seconds(time.as_secs_f64())
                 ))),
-                None => Ok(claims),
+                None => Ok((claims, version)),
             }
         });
-        let claims = checked.inspect_err(|error| refuse_for(&connection, error))?;
-        write_version(&mut send, version).await?;
-        Ok(Peer::new(connection, claims, send, receive))
+        let (claims, version) = checked.inspect_err(|error| refuse_for(&connection, error))?;
+        greeting::write(&mut send, ours).await?;
+        Ok(Peer::new(connection, claims, version, send, receive))
     }
 }
 
@@ -114,29 +122,4 @@ pub(crate) fn claims_of(connection: &Connection) -> Result<Claims, NetError> {
 /// How long ago the ticket expired, by this machine's clock.
 pub(crate) fn overdue(claims: Claims) -> Option<Duration> {
     claims.expires?.elapsed().ok()
-}
-
-fn same_version(dialler: u32, listener: u32) -> Result<(), NetError> {
-    if dialler == listener {
-        return Ok(());
-    }
-    Err(NetError::Refused(format!(
-        "the joining side speaks protocol version {dialler} and the pool speaks version {listener}; \
-         install the same sapwood on both"
-    )))
-}
-
-async fn write_version(send: &mut SendStream, version: u32) -> Result<(), NetError> {
-    Ok(send.write_all(&[&GREETING[..], &version.to_le_bytes()].concat()).await?)
-}
-
-async fn read_version(receive: &mut RecvStream) -> Result<u32, NetError> {
-    let mut bytes = [0; GREETING.len() + 4];
-    match (receive.read_exact(&mut bytes).await, bytes) {
-        (Err(ReadExactError::ReadError(error)), _) => Err(error.into()),
-        (Ok(()), [greeting @ .., a, b, c, d]) if greeting == *GREETING => {
-            Ok(u32::from_le_bytes([a, b, c, d]))
-        }
-        _ => Err(NetError::Refused("the connection did not start with sapwood's greeting".into())),
-    }
 }

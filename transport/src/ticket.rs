@@ -88,13 +88,20 @@ impl Claims {
 }
 
 /// The certificates are in DER and the key in PKCS #8.
-#[derive(Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, PartialEq)]
 pub(crate) struct Contents {
     pub addresses: Vec<String>,
     pub authority: Vec<u8>,
     pub certificate: Vec<u8>,
     pub key: Vec<u8>,
 }
+
+codec::fixed!(Format1 for Contents {
+    addresses: Vec<String>,
+    authority: Vec<u8>,
+    certificate: Vec<u8>,
+    key: Vec<u8>,
+});
 
 #[derive(Clone, PartialEq)]
 pub struct Ticket {
@@ -116,14 +123,7 @@ impl Ticket {
         let read =
             std::fs::File::open(path).and_then(|file| file.take(TEXT_MAX as u64 + 1).read_to_end(&mut bytes));
         match read {
-            // A ticket is ASCII, so this undoes UTF-16 and drops any byte order mark.
-            Ok(_) if bytes.len() <= TEXT_MAX => Ticket::parse(
-                &bytes
-                    .iter()
-                    .filter(|byte| (1..128).contains(*byte))
-                    .map(|&byte| char::from(byte))
-                    .collect::<String>(),
-            ),
+            Ok(_) if bytes.len() <= TEXT_MAX => Ticket::parse(&encoding_rs::UTF_8.decode(&bytes).0),
             Ok(_) => Err(TicketError::NotATicket),
             Err(_) if may_hold_a_key(path_or_text) => return Ticket::parse(path_or_text),
             Err(cause) => return Err(TicketError::Io { verb: "read the ticket", path: path.into(), cause }),
@@ -156,14 +156,14 @@ impl Ticket {
         if !blake3::hash(payload).as_bytes().starts_with(checksum) {
             return None;
         }
-        let contents: Contents = codec::decode(payload).ok()?;
+        let contents = codec::from_bytes::<Format1>(payload).ok()?;
         let claims = Claims::of(&contents.certificate.as_slice().into())?;
         Some(Ticket { contents, claims })
     }
 
     /// The ticket, key included, without a line ending.
     pub fn to_line(&self) -> String {
-        let mut bytes = codec::encode(&self.contents);
+        let mut bytes = codec::to_bytes::<Format1>(&self.contents);
         let checksum = blake3::hash(&bytes);
         bytes.extend(&checksum.as_bytes()[..CHECKSUM_LEN]);
         format!("{MARK}{FORMAT}_{}", URL_SAFE_NO_PAD.encode(bytes))

@@ -120,8 +120,32 @@ async fn another_version_is_refused_naming_both() {
     let pool = Pool::new();
     let root =
         Listener::speaking(977, loopback(), &pool.ticket(Role::Root), LinkSettings::default()).unwrap();
-    let words = format!("version {PROTOCOL_VERSION} and the pool speaks version 977");
+    let words = format!("version {PROTOCOL_VERSION} and the pool speaks versions 976 to 977; install");
     assert_refused(pool.join(&[root.local_addr()]).await, &words);
+}
+
+/// The version that each end has chosen.
+async fn meet(dialler: u32, listener: u32) -> Result<(u32, u32), NetError> {
+    let (pool, settings) = (Pool::new(), LinkSettings::default());
+    let mut root = Listener::speaking(listener, loopback(), &pool.ticket(Role::Root), settings).unwrap();
+    let (addresses, ticket) = ([root.local_addr().to_string()], pool.ticket(Role::Node));
+    let near = dial_speaking(dialler, &addresses, &ticket, &[Role::Root], settings, PATIENCE).await?;
+    Ok((near.version, root.accept().await.unwrap().version))
+}
+
+#[tokio::test]
+async fn neighbouring_releases_speak_the_older_version() {
+    for (dialler, listener, both) in [(2, 2, 2), (2, 3, 2), (3, 2, 2), (3, 3, 3), (4, 3, 3)] {
+        assert_eq!(meet(dialler, listener).await.unwrap(), (both, both));
+    }
+}
+
+#[tokio::test]
+async fn releases_further_apart_and_version_1_are_told_what_to_upgrade() {
+    for (older, newer) in [(1, 2), (1, 3), (2, 4)] {
+        assert_refused(meet(older, newer).await, "install the pool's sapwood on the joining machine");
+        assert_refused(meet(newer, older).await, "upgrade the root first");
+    }
 }
 
 #[tokio::test]
@@ -130,12 +154,15 @@ async fn a_refusal_carries_its_reason_and_a_close_does_not() {
     let (mut near, far) = pool.pair().await;
     refuse(&far.connection, "a node ticket cannot submit\x1b[2J");
     far.close().await;
-    assert_refused(near.reader.next::<u8>().await, r"a node ticket cannot submit\u{1b}");
-    assert_refused(near.writer.send(&1).await, "cannot submit");
+    assert_refused(near.reader.next::<u32>().await, r"a node ticket cannot submit\u{1b}");
+    assert_refused(near.writer.send(&1u32).await, "cannot submit");
 
     let (near, mut far) = pool.pair().await;
     near.close().await;
-    assert_eq!(far.reader.next::<u8>().await.unwrap_err().to_string(), "connection lost: the peer closed it");
+    assert_eq!(
+        far.reader.next::<u32>().await.unwrap_err().to_string(),
+        "connection lost: the peer closed it"
+    );
 }
 
 #[tokio::test]
@@ -143,14 +170,14 @@ async fn oversized_and_malformed_frames_are_errors() {
     let (mut near, mut far) = Pool::new().pair().await;
     assert!(matches!(near.writer.queue(&"x".repeat(FRAME_MAX)), Err(NetError::Oversized { .. })));
     let too_many = Bytes::from(vec![0; BYTES_MAX + 1]);
-    assert!(matches!(near.writer.send_with_bytes(&0, too_many).await, Err(NetError::Oversized { .. })));
-    near.writer.send(&7u8).await.unwrap();
+    assert!(matches!(near.writer.send_with_bytes(&0u32, too_many).await, Err(NetError::Oversized { .. })));
+    near.writer.send(&7u32).await.unwrap();
     assert!(matches!(far.reader.next::<bool>().await, Err(NetError::Malformed(_))));
 
     let mut raw = near.connection.open_uni().await.unwrap();
     raw.write_all(&u32::MAX.to_le_bytes()).await.unwrap();
     let mut reader = FrameReader::new(far.connection.accept_uni().await.unwrap());
-    assert!(matches!(reader.next::<u8>().await, Err(NetError::Oversized { .. })));
+    assert!(matches!(reader.next::<u32>().await, Err(NetError::Oversized { .. })));
 }
 
 #[tokio::test]
@@ -222,9 +249,9 @@ async fn a_restarted_listener_resets_old_connections() {
     let (ticket, settings) = (pool.ticket(Role::Root), LinkSettings::default());
     let (mut peer, address) = join_a_root_that_crashes(&pool, ticket.clone(), settings).await;
     let _restarted = Listener::bind(address, &ticket, settings).unwrap();
-    peer.writer.send("anyone there?").await.unwrap();
+    peer.writer.send(&"anyone there?".to_owned()).await.unwrap();
     assert_eq!(
-        peer.reader.next::<u8>().await.unwrap_err().to_string(),
+        peer.reader.next::<u32>().await.unwrap_err().to_string(),
         "connection lost: the peer restarted"
     );
 }
@@ -235,7 +262,7 @@ async fn a_silent_peer_is_lost() {
     let settings = LinkSettings { silence: Duration::from_secs(2) };
     let (mut peer, _) = join_a_root_that_crashes(&pool, pool.ticket(Role::Root), settings).await;
     assert_eq!(
-        peer.reader.next::<u8>().await.unwrap_err().to_string(),
+        peer.reader.next::<u32>().await.unwrap_err().to_string(),
         "connection lost: the peer fell silent"
     );
 }

@@ -56,6 +56,14 @@ fn a_ticket_survives_editors_and_mail() {
 }
 
 #[test]
+fn a_ticket_of_the_first_release_keeps_its_bytes() {
+    let line = include_str!("golden/format-1.ticket").trim_end();
+    let ticket = Ticket::parse(line).unwrap();
+    assert_eq!((ticket.role(), ticket.expires(), ticket.to_line().as_str()), (Role::Node, None, line));
+    assert!(matches!(ticket.addresses(), [address] if address.starts_with("127.0.0.1:")));
+}
+
+#[test]
 fn what_is_no_ticket_gets_its_cause() {
     let line = ticket(vec![]).to_line();
     for (text, words) in [

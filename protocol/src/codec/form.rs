@@ -24,7 +24,7 @@ pub trait Form {
 
 /// Appends the value to `out`.
 pub fn put<F: Form>(value: &F::Value, out: &mut Vec<u8>) {
-    F::put(value, &mut Writer(Sink::Memory(out)));
+    F::put(value, &mut Writer::to(out));
 }
 
 pub fn to_bytes<F: Form>(value: &F::Value) -> Vec<u8> {
@@ -124,6 +124,16 @@ impl<F: Form> Form for Option<F> {
     }
     fn take(input: &mut Reader) -> Result<Self::Value, CodecError> {
         input.number::<bool>()?.then(|| F::take(input)).transpose()
+    }
+}
+
+impl Form for Arc<str> {
+    type Value = Self;
+    fn put(value: &Self, out: &mut Writer) {
+        out.bytes(value.as_bytes());
+    }
+    fn take(input: &mut Reader) -> Result<Self, CodecError> {
+        String::take(input).map(Arc::from)
     }
 }
 

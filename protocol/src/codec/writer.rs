@@ -17,6 +17,11 @@ pub(super) enum Sink<'a> {
 const ONE_BYTE_MAX: usize = 250;
 
 impl Writer<'_> {
+    /// Appends to `out`.
+    pub fn to(out: &mut Vec<u8>) -> Writer<'_> {
+        Writer(Sink::Memory(out))
+    }
+
     /// As they are, with no length.
     #[inline]
     pub fn raw(&mut self, bytes: &[u8]) {

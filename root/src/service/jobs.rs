@@ -1,62 +1,14 @@
-//! Taking jobs in, and bringing them back from the journal.
+//! Taking jobs in, and running their failures again.
 
-use super::{Answered, Service, invalid, no_job, unable};
+use super::Service;
+use super::description::{load_job, read_description};
+use super::refusal::{Answered, invalid, journal_failed, no_job, unable};
 use crate::api::{JobView, Reply};
-use crate::journal::Reader;
-use crate::record::{JobRecord, Submission};
+use crate::record::JobRecord;
 use crate::scheduler::NewJob;
-use sapwood_node::store::Store;
 use sapwood_plan::Plan;
-use sapwood_protocol::{Blob, JobId, codec};
-use std::io::{self, BufReader, Read};
+use sapwood_protocol::{Blob, JobId};
 use std::sync::{Arc, PoisonError};
-
-struct BlobReader<'a> {
-    store: &'a Store,
-    blob: Blob,
-    hasher: blake3::Hasher,
-}
-
-impl Read for BlobReader<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = (self.blob.size - self.hasher.count()).min(buffer.len().min(1 << 20) as u64) as usize;
-        if length == 0 {
-            return Ok(0);
-        }
-        let bytes = self.store.read(self.blob, self.hasher.count(), length).map_err(io::Error::other)?;
-        self.hasher.update(&bytes);
-        bytes.as_slice().read(buffer)
-    }
-}
-
-fn read_submission(store: &Store, blob: Blob) -> Result<Submission, String> {
-    if blob.size > codec::RECORD_MAX as u64 {
-        return Err(format!("the job's description is over the limit of {} bytes", codec::RECORD_MAX));
-    }
-    // Read piece by piece, so that a long list of items is in memory once.
-    let mut source =
-        BufReader::with_capacity(1 << 16, BlobReader { store, blob, hasher: blake3::Hasher::new() });
-    let decoded = codec::read_record::<Submission>(&mut source);
-    let left_over = io::copy(&mut source, &mut io::sink()).map_err(|error| error.to_string())?;
-    if *source.get_ref().hasher.finalize().as_bytes() != blob.id.0 || decoded.is_ok() && left_over > 0 {
-        return Err(format!("the job's description, file {}, is damaged", blob.id));
-    }
-    let submission = decoded.map_err(|error| error.to_string())?;
-    submission.plan.validate()?;
-    let sizes = (0..submission.plan.file_count()).map(|file| submission.plan.file_size(file));
-    if !sizes.eq(submission.files.iter().map(|file| file.size)) {
-        return Err("the job's files are not those that it lists".to_owned());
-    }
-    Ok(submission)
-}
-
-pub fn load_job(store: &Store, reader: &Reader, record: JobRecord) -> Result<NewJob, String> {
-    let blob = record.submission.ok_or("it belongs to `run`; use `run --resume`")?;
-    let Submission { plan, files } = read_submission(store, blob)?;
-    let has_children = |task| !plan.children(task).is_empty();
-    let (done, results) = reader.history(record.id, has_children).map_err(|error| error.to_string())?;
-    Ok(NewJob { record, plan, files, done, results })
-}
 
 impl Service {
     pub(super) async fn record(&self, job: JobId) -> Answered<JobRecord> {
@@ -81,7 +33,12 @@ impl Service {
             match last.take().filter(|(id, _)| *id == job) {
                 Some(cached) => Ok(last.insert(cached).1.clone()),
                 None => Ok(last
-                    .insert((job, read_submission(&service.store, blob).map_err(unable)?.plan))
+                    .insert((
+                        job,
+                        read_description(&service.store, blob)
+                            .map_err(|cause| unable(cause.code(), cause))?
+                            .0,
+                    ))
                     .1
                     .clone()),
             }
@@ -93,8 +50,11 @@ impl Service {
         if !self.store.is_whole(blob) {
             return Ok(Reply::Missing);
         }
-        let Submission { plan, files } =
-            self.blocking(move |service| read_submission(&service.store, blob).map_err(invalid)).await?;
+        let (plan, files) = self
+            .blocking(move |service| {
+                read_description(&service.store, blob).map_err(|cause| invalid(cause.code(), cause))
+            })
+            .await?;
         self.change(move |actor| {
             if let Some(job) = actor.scheduler.core.job_with_token(token) {
                 return Ok(Reply::Job(job));
@@ -103,7 +63,10 @@ impl Service {
             if !files.iter().chain([&blob]).all(|&file| actor.hub.store.is_whole(file)) {
                 return Ok(Reply::Missing);
             }
-            let record = actor.scheduler.accept(&plan, Some(blob), token).map_err(invalid)?;
+            let record = actor
+                .scheduler
+                .accept(&plan, Some(blob), token)
+                .map_err(|cause| invalid("job_refused", cause))?;
             let job = record.id;
             actor.inputs_added();
             actor.scheduler.core.inputs_restored(&files);
@@ -126,9 +89,10 @@ impl Service {
                 let load = move |service: &Service| {
                     let reader = service.reader.lock().unwrap_or_else(PoisonError::into_inner);
                     let mut stored = load_job(&service.store, &reader, record)
-                        .map_err(|cause| unable(format!("job {job}: {cause}")))?;
+                        .map_err(|cause| unable(cause.code(), format!("job {job}: {cause}")))?;
                     // A success whose files the root has lost runs again too.
-                    let spoilt = reader.spoilt(job, |blob| !service.store.is_whole(blob)).map_err(unable)?;
+                    let spoilt =
+                        reader.spoilt(job, |blob| !service.store.is_whole(blob)).map_err(journal_failed)?;
                     let is_whole = |task| spoilt.binary_search_by_key(&task, |it| it.task).is_err();
                     stored.done.retain(|&task| is_whole(task));
                     stored.results.retain(|result| is_whole(result.task));

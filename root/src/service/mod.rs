@@ -1,48 +1,31 @@
 //! Answers clients, whether they come over QUIC or from within the process. Slow work happens here, beside the
 //! actor and not in it.
 
+mod description;
 mod jobs;
 mod pool;
+mod refusal;
 mod session;
 mod tasks;
 
-pub use jobs::load_job;
+pub use description::load_job;
 pub use pool::Tickets;
 
 use crate::actor::{Actor, Call, Saved};
 use crate::api::{PAGE_MAX, Reply, Request, TRANSFER_MAX};
 use crate::journal::{JournalError, Reader};
 use crate::scheduler::{CANCELLED, Core};
+use refusal::{Answered, invalid, journal_failed, stopping, unable};
 use sapwood_node::store::{Store, StoreError};
 use sapwood_plan::Plan;
 use sapwood_protocol::node::Event;
 use sapwood_protocol::{Blob, JobId};
-use serde_bytes::ByteBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use tokio::sync::{mpsc, oneshot, watch};
 
-/// A reply that says no.
-type Answered<T = Reply> = Result<T, Box<Reply>>;
-
-fn invalid(text: impl ToString) -> Box<Reply> {
-    Box::new(Reply::Invalid(text.to_string()))
-}
-
-fn unable(text: impl ToString) -> Box<Reply> {
-    Box::new(Reply::Unable(text.to_string()))
-}
-
-fn no_job(job: JobId) -> Box<Reply> {
-    invalid(format!("there is no job {job}; `sapwood jobs` lists them"))
-}
-
-fn stopping<E>(_: E) -> Box<Reply> {
-    unable("the root is stopping")
-}
-
 async fn durable(saved: Saved) -> Answered<()> {
     saved.await.map_err(stopping)?.map_err(|cause| {
-        unable(format!(
+        journal_failed(format!(
             "the root has taken the request, but cannot save it until its journal works again: {cause}"
         ))
     })
@@ -100,7 +83,7 @@ impl Service {
             Request::Fetched { job, done } => {
                 // Unsaved, it costs no more than a `--force`.
                 let _ = self
-                    .insist(move |core| {
+                    .change_regardless(move |core| {
                         core.fetched(job, done);
                         Ok(())
                     })
@@ -109,7 +92,7 @@ impl Service {
             }
             Request::Cancel(job) => {
                 self.record(job).await?;
-                self.insist(move |core| {
+                self.change_regardless(move |core| {
                     core.halt(job, CANCELLED);
                     Ok(())
                 })
@@ -117,7 +100,15 @@ impl Service {
             }
             Request::Retry(job) => self.retry(job).await,
             Request::Forget { job, force } => {
-                self.insist(move |core| core.forget(job, force).map_err(invalid)).await
+                self.change_regardless(move |core| {
+                    let code = match core.record(job) {
+                        None => "no_such_job",
+                        Some(record) if record.finished.is_none() => "job_not_ended",
+                        Some(_) => "outputs_not_fetched",
+                    };
+                    core.forget(job, force).map_err(|cause| invalid(code, cause))
+                })
+                .await
             }
             Request::Tree => self.tree().await,
             Request::Demand => Ok(Reply::Demand(self.with(|actor| actor.scheduler.core.demand()).await?)),
@@ -150,7 +141,7 @@ impl Service {
         work: impl FnOnce(&mut Actor) -> Answered<T> + Send + 'static,
     ) -> Answered<T> {
         let changed = self.with(|actor| match &actor.scheduler.core.journal_trouble {
-            Some(cause) => Err(unable(format!("the root cannot write its journal: {cause}"))),
+            Some(cause) => Err(journal_failed(format!("the root cannot write its journal: {cause}"))),
             None => Ok((work(actor)?, actor.when_durable())),
         });
         let (value, saved) = changed.await??;
@@ -158,7 +149,10 @@ impl Service {
     }
 
     /// A change that is made even while the journal cannot be written: this is how a full disk gets room again.
-    async fn insist(&self, work: impl FnOnce(&mut Core) -> Answered<()> + Send + 'static) -> Answered {
+    async fn change_regardless(
+        &self,
+        work: impl FnOnce(&mut Core) -> Answered<()> + Send + 'static,
+    ) -> Answered {
         let saved =
             self.with(|actor| work(&mut actor.scheduler.core).map(|()| actor.when_durable())).await??;
         durable(saved).await.map(|()| Reply::Done)
@@ -177,18 +171,22 @@ impl Service {
         read: impl FnOnce(&Reader) -> Result<T, JournalError> + Send + 'static,
     ) -> Answered<T> {
         self.blocking(|service| {
-            read(&service.reader.lock().unwrap_or_else(PoisonError::into_inner)).map_err(unable)
+            read(&service.reader.lock().unwrap_or_else(PoisonError::into_inner)).map_err(journal_failed)
         })
         .await
     }
 }
 
-fn write(store: &Store, pieces: Vec<(Blob, u64, ByteBuf)>) -> Answered {
+fn write(store: &Store, pieces: Vec<(Blob, u64, Vec<u8>)>) -> Answered {
     for (blob, offset, bytes) in pieces {
         match store.append(blob, offset, &bytes) {
             Ok(_) => {}
-            Err(StoreError::Damaged(_)) => return Err(invalid("an input changed while it was being sent")),
-            Err(error @ (StoreError::Full { .. } | StoreError::Io { .. })) => return Err(unable(error)),
+            Err(StoreError::Damaged(_)) => {
+                return Err(invalid("input_changed", "an input changed while it was being sent"));
+            }
+            Err(error @ (StoreError::Full { .. } | StoreError::Io { .. })) => {
+                return Err(unable("root_storage", error));
+            }
             Err(_) => return Ok(Reply::Missing),
         }
     }
@@ -198,10 +196,16 @@ fn write(store: &Store, pieces: Vec<(Blob, u64, ByteBuf)>) -> Answered {
 fn read(store: &Store, pieces: Vec<(Blob, u64, u32)>) -> Answered {
     let bytes: u64 = pieces.iter().map(|&(.., length)| u64::from(length)).sum();
     if bytes > TRANSFER_MAX || pieces.len() > PAGE_MAX as usize {
-        return Err(invalid(format!("one read takes at most {PAGE_MAX} pieces and {TRANSFER_MAX} bytes")));
+        return Err(invalid(
+            "over_limit",
+            format!("one read takes at most {PAGE_MAX} pieces and {TRANSFER_MAX} bytes"),
+        ));
     }
-    let read = |(blob, offset, length): (Blob, u64, u32)| {
-        store.read(blob, offset, length as usize).map(ByteBuf::from)
-    };
-    pieces.into_iter().map(read).collect::<Result<_, _>>().map(Reply::Bytes).map_err(unable)
+    let read = |(blob, offset, length): (Blob, u64, u32)| store.read(blob, offset, length as usize);
+    pieces
+        .into_iter()
+        .map(read)
+        .collect::<Result<_, _>>()
+        .map(Reply::Bytes)
+        .map_err(|error| unable("root_storage", error))
 }

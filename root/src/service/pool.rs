@@ -1,6 +1,7 @@
 //! The tree of nodes, and the tickets that admit them.
 
-use super::{Answered, Service, invalid, unable};
+use super::Service;
+use super::refusal::{Answered, invalid, unable};
 use crate::api::Reply;
 use sapwood_protocol::{Answer, Command};
 use sapwood_transport::{Authority, Role, Ticket, TicketError};
@@ -53,22 +54,32 @@ impl Service {
     }
 
     fn tickets(&self) -> Answered<&Tickets> {
-        self.tickets.as_ref().ok_or_else(|| invalid("this root does not listen, so it has no tickets"))
+        self.tickets
+            .as_ref()
+            .ok_or_else(|| invalid("root_not_listening", "this root does not listen, so it has no tickets"))
     }
 
     pub(super) fn ticket(&self, role: Role, expires: Option<Duration>) -> Answered {
         if role == Role::Root {
-            return Err(invalid("a ticket is for a node or a client"));
+            return Err(invalid("bad_option", "a ticket is for a node or a client"));
         }
         let tickets = self.tickets()?;
-        let ticket = tickets.authority.issue(role, tickets.addresses.clone(), expires).map_err(unable)?;
+        let ticket = tickets
+            .authority
+            .issue(role, tickets.addresses.clone(), expires)
+            .map_err(|error| unable("root_storage", error))?;
         Ok(Reply::Text(Some(ticket.to_line())))
     }
 
     pub(super) async fn revoke(&self, ticket: u64) -> Answered {
-        self.change(move |actor| actor.scheduler.core.revoke(ticket).map_err(invalid)).await?;
+        self.change(move |actor| {
+            actor.scheduler.core.revoke(ticket).map_err(|cause| invalid("over_limit", cause))
+        })
+        .await?;
         for role in [Role::Node, Role::Client] {
-            self.tickets()?.standing(role, |id| id == ticket).map_err(unable)?;
+            self.tickets()?
+                .standing(role, |id| id == ticket)
+                .map_err(|error| unable("root_storage", error))?;
         }
         Ok(Reply::Done)
     }

@@ -1,7 +1,8 @@
 //! Peers that dial the root: nodes go to the hub, and each client gets a session.
 
 use super::Service;
-use crate::api::{Reply, Request};
+use super::refusal::unable;
+use crate::api::Request;
 use sapwood_transport::{self as net, Listener, NetError, Peer, Role};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -38,7 +39,7 @@ impl Service {
 
     async fn converse(self: &Arc<Self>, peer: &mut Peer) -> Result<(), NetError> {
         loop {
-            let request: Request = peer.reader.next().await?;
+            let request = peer.reader.next_known::<Request>().await?;
             let ticket = peer.ticket;
             let Ok(is_revoked) = self.with(move |actor| actor.scheduler.core.is_revoked(ticket)).await else {
                 return Ok(());
@@ -48,19 +49,22 @@ impl Service {
             }
             // A ticket must not outlive itself through the tickets that it makes.
             let left = peer.expires.map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
-            let request = match request {
-                Request::Ticket { role, expires } => {
-                    Request::Ticket { role, expires: expires.into_iter().chain(left).min() }
+            let reply = match request {
+                Some(Request::Ticket { role, expires }) => {
+                    self.answer(Request::Ticket { role, expires: expires.into_iter().chain(left).min() })
+                        .await
                 }
-                request => request,
+                Some(request) => self.answer(request).await,
+                None => {
+                    *unable("unknown_request", "the root's sapwood is too old for this; upgrade the root")
+                }
             };
-            let reply = self.answer(request).await;
             if self.calls.is_closed() {
                 // The client tries again with the next root.
                 return Ok(());
             }
             if let Err(error) = peer.writer.queue(&reply) {
-                peer.writer.queue(&Reply::Unable(error.to_string()))?;
+                peer.writer.queue(&*unable(error.code(), error))?;
             }
             peer.writer.flush().await?;
         }

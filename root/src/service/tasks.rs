@@ -1,10 +1,10 @@
 //! What a job's tasks are doing, and what they have left.
 
-use super::{Answered, Service};
+use super::Service;
+use super::refusal::Answered;
 use crate::api::{PAGE_MAX, Progress, Reply, TRANSFER_MAX, TaskView};
 use crate::record::{State, TaskRecord};
 use sapwood_protocol::{Answer, Command, JobId, TaskIndex};
-use serde_bytes::ByteBuf;
 use std::sync::Arc;
 use std::time::Duration;
 use tokio::time::timeout;
@@ -110,7 +110,7 @@ impl Service {
         });
         let Some(mut answers) = asked.await? else { return Ok(Reply::Bytes(Vec::new())) };
         Ok(Reply::Bytes(match timeout(PEEK_PATIENCE, answers.recv()).await {
-            Ok(Some(Answer::Log { tail, .. })) => tail.into_iter().map(ByteBuf::from).collect(),
+            Ok(Some(Answer::Log { tail, .. })) => tail.into_iter().collect(),
             _ => Vec::new(),
         }))
     }

@@ -1,25 +1,15 @@
 //! A blocking client of a root, in this process or across the network.
 
-use crate::api::{Demand, JobView, PAGE_MAX, Progress, Reply, Request, TaskView, TreeView};
-use crate::files::Downloads;
-use crate::record::{Submission, TaskRecord};
-use crate::remote::Remote;
-use sapwood_plan::Plan;
-use sapwood_protocol::{JobId, TaskIndex, codec};
-use sapwood_transport::{NetError, Role, Ticket};
-use std::sync::Arc;
-use std::time::Duration;
+mod error;
 
-#[derive(Debug, thiserror::Error)]
-pub enum ClientError {
-    /// The user's request or files are at fault.
-    #[error("{0}")]
-    Invalid(String),
-    #[error("{0}")]
-    Unable(String),
-    #[error(transparent)]
-    Net(#[from] NetError),
-}
+pub use error::ClientError;
+
+use crate::api::{Demand, JobView, PAGE_MAX, Progress, Reply, Request, TaskView, TreeView};
+use crate::record::TaskRecord;
+use crate::remote::Remote;
+use sapwood_protocol::{JobId, TaskIndex};
+use sapwood_transport::{NetError, Role, Ticket};
+use std::time::Duration;
 
 /// A root in this process.
 pub trait LocalRoot: Send + Sync {
@@ -38,22 +28,11 @@ macro_rules! ask {
     ($client:expr, $request:expr, $reply:pat => $value:expr) => {
         match $client.call($request)? {
             $reply => Ok($value),
-            _ => Err(ClientError::Unable("the root's reply does not fit the request".into())),
+            _ => Err(ClientError::unable("bad_message", "the root's reply does not fit the request")),
         }
     };
 }
 pub(crate) use ask;
-
-impl Reply {
-    /// An error if the reply says no.
-    pub fn refusal(self) -> Result<Reply, ClientError> {
-        match self {
-            Reply::Invalid(cause) => Err(ClientError::Invalid(cause)),
-            Reply::Unable(cause) => Err(ClientError::Unable(cause)),
-            reply => Ok(reply),
-        }
-    }
-}
 
 impl Client {
     #[doc(hidden)]
@@ -93,20 +72,6 @@ impl Client {
         ask!(self, Request::Status(job), Reply::Status(status) => status)
     }
 
-    pub fn plan(&self, job: JobId) -> Result<Arc<Plan>, ClientError> {
-        let blob = ask!(self, Request::Submission(job), Reply::Submission(blob) => blob)?;
-        let blob = blob.ok_or_else(|| {
-            ClientError::Invalid(format!("job {job} belongs to `run`, which lands its outputs"))
-        })?;
-        let unusable = |cause: String| ClientError::Unable(format!("the description of job {job}: {cause}"));
-        let mut bytes = Vec::new();
-        Downloads::new(self).write_blob(blob, &mut bytes).map_err(|error| unusable(error.to_string()))?;
-        let submission: Submission =
-            codec::decode_record(&bytes).map_err(|error| unusable(error.to_string()))?;
-        submission.plan.validate().map_err(unusable)?;
-        Ok(submission.plan)
-    }
-
     /// Every task in order, fetched a page at a time.
     pub fn tasks(&self, job: JobId) -> impl Iterator<Item = Result<TaskView, ClientError>> {
         let page = move |from| ask!(self, Request::Tasks { job, from }, Reply::Tasks(tasks) => tasks);
@@ -141,7 +106,7 @@ impl Client {
 
     /// `None` unless the task is running.
     pub fn peek(&self, job: JobId, task: TaskIndex, stderr: bool) -> Result<Option<Vec<u8>>, ClientError> {
-        ask!(self, Request::Peek { job, task, stderr }, Reply::Bytes(mut tail) => tail.pop().map(|tail| tail.into_vec()))
+        ask!(self, Request::Peek { job, task, stderr }, Reply::Bytes(mut tail) => tail.pop())
     }
 
     pub fn fetched(&self, job: JobId, done: u32) -> Result<(), ClientError> {
@@ -176,7 +141,7 @@ impl Client {
 
     pub fn ticket(&self, role: Role, expires: Option<Duration>) -> Result<Ticket, ClientError> {
         let line = ask!(self, Request::Ticket { role, expires }, Reply::Text(Some(line)) => line)?;
-        Ticket::parse(&line).map_err(|error| ClientError::Unable(error.to_string()))
+        Ticket::parse(&line).map_err(|error| ClientError::unable("bad_ticket", error))
     }
 
     pub fn revoke(&self, ticket: u64) -> Result<(), ClientError> {

@@ -1,0 +1,100 @@
+//! Requests and replies.
+
+use super::reason::Reason;
+use super::views::{Demand, JobView, Progress, TaskView, TreeView};
+use crate::record::TaskRecord;
+use sapwood_protocol::{Blob, JobId, TaskIndex};
+use sapwood_transport::Role;
+use std::time::Duration;
+
+/// The most file bytes in one request or reply.
+pub const TRANSFER_MAX: u64 = 4 << 20;
+/// The most tasks, blobs or pieces in one request or reply.
+pub const PAGE_MAX: u32 = 8192;
+
+#[derive(Clone, Debug)]
+pub enum Request {
+    /// How many bytes of each blob the root holds.
+    Held(Vec<Blob>),
+    Write(Vec<(Blob, u64, Vec<u8>)>),
+    /// Pieces, as (blob, offset, length).
+    Read(Vec<(Blob, u64, u32)>),
+    /// The submission and all its files have been written.
+    Submit {
+        submission: Blob,
+        token: u64,
+    },
+    Jobs,
+    Status(JobId),
+    Submission(JobId),
+    Tasks {
+        job: JobId,
+        from: TaskIndex,
+    },
+    /// Results in the order of their commit, after a cursor. Waits a little if there are none.
+    Watch {
+        job: JobId,
+        after: u64,
+        with_results: bool,
+    },
+    /// Results in the order of their tasks.
+    Results {
+        job: JobId,
+        from: TaskIndex,
+        most: u32,
+    },
+    /// The end of a running task's log.
+    Peek {
+        job: JobId,
+        task: TaskIndex,
+        stderr: bool,
+    },
+    /// Every output of the job has been fetched, as of this count of finished tasks.
+    Fetched {
+        job: JobId,
+        done: u32,
+    },
+    Cancel(JobId),
+    Retry(JobId),
+    Forget {
+        job: JobId,
+        force: bool,
+    },
+    Tree,
+    Demand,
+    /// By name, site or tag.
+    Drain(String),
+    Ticket {
+        role: Role,
+        expires: Option<Duration>,
+    },
+    Revoke(u64),
+    /// A question for one of the root's policies, answered in JSON.
+    Policy(String),
+    /// The blob came damaged: check it, and drop it if it is.
+    Verify(Blob),
+}
+
+#[derive(Debug)]
+pub enum Reply {
+    Done,
+    /// The request itself is at fault.
+    Invalid(Reason),
+    /// The root cannot do it now.
+    Unable(Reason),
+    Held(Vec<u64>),
+    Bytes(Vec<Vec<u8>>),
+    /// A blob of the submission is not there; write it again.
+    Missing,
+    Job(JobId),
+    Jobs(Vec<JobView>),
+    Status(JobView),
+    Submission(Option<Blob>),
+    Tasks(Vec<TaskView>),
+    Progress(Progress),
+    Results(Vec<TaskRecord>),
+    Count(u32),
+    Tree(TreeView),
+    Demand(Vec<Demand>),
+    Text(Option<String>),
+}

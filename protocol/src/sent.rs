@@ -1,0 +1,168 @@
+//! The forms in which parent and child send their messages. `tests/golden/sent.txt` holds their bytes.
+//!
+//! To add a field, append `name: Form = default`. To add a message, take the next tag.
+
+use crate::codec::{fixed, record, tagged};
+use crate::{
+    Ancestor, Answer, AttemptId, Blob, Command, Content, Context, Data, Declared, Down, End, FileEntry,
+    Finished, Hello, Hold, Kind, KindId, LinkSurvey, Lookahead, Member, Mode, NodeId, Order, Outcome, Ports,
+    Priority, Rank, Request, Slots, Supply, Survey, Task, TaskSpec, Time, Tuning, Up, Worker,
+};
+use std::sync::Arc;
+use std::time::Duration;
+
+record!(impl Hello { node: NodeId, blobs: Vec<(Blob, u64)> });
+
+tagged!(impl Down {
+    0 => Context(context: Arc<SentContext>),
+    1 => Kind { id: KindId, round: u32, kind: Arc<SentKind>, supply: SentSupply },
+    2 => Supply(kind: KindId, supply: SentSupply),
+    3 => Retire(kind: KindId),
+    4 => Task { task: Arc<SentTask>, held: Duration },
+    5 => Recall(id: AttemptId),
+    6 => Stop(id: AttemptId),
+    7 => Release(id: AttemptId),
+    8 => Verify(blob: Blob),
+    9 => Command(node: Option<NodeId>, command: SentCommand),
+});
+
+tagged!(impl Up {
+    0 => Request(request: SentRequest),
+    1 => Member(member: Arc<SentMember>),
+    2 => Left(node: NodeId),
+    3 => Started { id: AttemptId, worker: SentWorker, ran: Duration },
+    4 => Finished(finished: Arc<SentFinished>),
+    5 => Returned(id: AttemptId),
+    6 => Lost(id: AttemptId),
+    7 => Lacks { blob: Blob, held: u64, damaged: bool },
+    8 => Answer(answer: SentAnswer),
+});
+
+tagged!(impl Data {
+    0 => Chunk { blob: Blob, offset: u64, asked: u64 },
+    1 => Ack { bytes: u64, arrived: Time },
+    2 => Pull { blob: Blob, offset: u64, bytes: u64 },
+});
+
+tagged!(SentCommand for Command {
+    0 => Hold(hold: SentHold),
+    1 => Go(hold: u64),
+    2 => Unhold(hold: u64),
+    3 => Drain,
+    4 => EndJob(job: u32),
+    5 => Peek { token: u64, attempt: AttemptId, stderr: bool },
+    6 => Survey { token: u64 },
+});
+
+tagged!(SentAnswer for Answer {
+    0 => Granted { hold: u64, node: NodeId },
+    1 => Log { token: u64, tail: Option<Vec<u8>> },
+    2 => Survey { token: u64, survey: SentSurvey },
+});
+
+record!(SentContext for Context {
+    tuning: SentTuning,
+    site: Option<String>,
+    ancestors: Vec<SentAncestor>,
+    rooted: bool,
+    silence: Duration,
+    revoked: Vec<u64>,
+});
+record!(SentAncestor for Ancestor { node: NodeId, addresses: Vec<String> });
+record!(SentTuning for Tuning {
+    buffers: u32,
+    lookahead: SentLookahead,
+    ports: SentPorts,
+    no_interrupt: bool,
+    order: SentOrder,
+    growing: bool,
+});
+tagged!(SentLookahead for Lookahead { 0 => Auto, 1 => Fixed(tasks: u32) });
+tagged!(SentPorts for Ports { 0 => Auto, 1 => One });
+tagged!(SentOrder for Order { 0 => Bandwidth, 1 => Compute, 2 => Fifo });
+
+record!(SentKind for Kind {
+    needs: Slots,
+    on: Vec<String>,
+    cwd: Option<String>,
+    lasts: Option<Duration>,
+    avoid: Vec<NodeId>,
+});
+tagged!(SentSupply for Supply { 0 => Plenty, 1 => Scarce, 2 => OnDemand });
+record!(SentRequest for Request { kind: KindId, round: u32, able: bool, total: u64, idle: i64 });
+record!(SentHold for Hold { id: u64, slots: Slots, due_in: Duration, lease: Duration, ranks: Option<u32> });
+
+record!(SentTask for Task {
+    id: AttemptId,
+    attempt: u32,
+    kind: KindId,
+    needs: Option<Slots>,
+    priority: SentPriority,
+    estimate: Option<Duration>,
+    route: Option<NodeId>,
+    gang: Option<(u64, SentRank)>,
+    spec: Arc<SentSpec>,
+});
+fixed!(SentPriority for Priority { level: i64, turn: u64 });
+record!(SentRank for Rank { rank: u32, hosts: Vec<String> });
+record!(pub SentSpec for TaskSpec {
+    argv: Vec<String>,
+    env: Vec<(String, String)>,
+    inputs: Vec<SentFile>,
+    outputs: Vec<SentDeclared>,
+    cwd: Option<String>,
+    timeout: Option<Duration>,
+    mode: SentMode,
+});
+tagged!(SentDeclared for Declared { 0 => Path(path: String), 1 => Glob(glob: String) });
+tagged!(SentMode for Mode {
+    0 => Process,
+    1 => Persistent { line: String },
+    2 => Rehearsal { output_bytes: u64 },
+});
+
+record!(pub SentFile for FileEntry { path: String, executable: bool, content: Option<SentContent> });
+tagged!(pub SentContent for Content { 0 => Inline(bytes: Vec<u8>), 1 => Blob(blob: Blob) });
+
+fixed!(SentWorker for Worker { node: NodeId, incarnation: u32 });
+fixed!(SentFinished for Finished { id: AttemptId, worker: SentWorker, outcome: SentOutcome });
+record!(SentOutcome for Outcome {
+    end: SentEnd,
+    stdout: SentContent,
+    stderr: SentContent,
+    outputs: Vec<SentFile>,
+    elapsed: Duration,
+    cpu: Duration,
+    peak_memory: u64,
+});
+tagged!(SentEnd for End {
+    0 => Exited(code: i32),
+    1 => Signalled(signal: i32),
+    2 => TimedOut,
+    3 => Failed(cause: String),
+    4 => Stopped,
+    5 => NodeFault(cause: String),
+});
+
+record!(SentMember for Member {
+    worker: SentWorker,
+    parent: Option<NodeId>,
+    name: String,
+    host: String,
+    site: Option<String>,
+    tags: Vec<String>,
+    slots: Slots,
+    storage: Option<u64>,
+    ticket: u64,
+    via: Option<String>,
+    ends_in: Option<Duration>,
+    draining: bool,
+    trouble: Option<String>,
+});
+record!(SentSurvey for Survey { node: NodeId, bytes_in: u64, uplink: Option<f64>, links: Vec<SentLink> });
+record!(SentLink for LinkSurvey {
+    child: NodeId,
+    bytes_per_s: Option<f64>,
+    rtt: Duration,
+    interruptions: u64,
+});

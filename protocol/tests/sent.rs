@@ -1,0 +1,199 @@
+//! The bytes between parent and child never change, and can grow.
+
+mod golden;
+
+use sapwood_protocol::codec::{self, record};
+use sapwood_protocol::*;
+use std::sync::Arc;
+use std::time::Duration;
+
+const BYTES: &str = include_str!("golden/sent.txt");
+const ID: AttemptId = AttemptId { job: 1, task: 2, epoch: 3, serial: 400 };
+const BLOB: Blob = Blob { id: BlobId([0xb1; 32]), size: 70_000 };
+const WORKER: Worker = Worker { node: NodeId(5), incarnation: 6 };
+
+fn ms(millis: u64) -> Duration {
+    Duration::from_millis(millis)
+}
+
+fn files() -> Vec<FileEntry> {
+    let file = |path: &str, executable, content| FileEntry { path: path.into(), executable, content };
+    vec![
+        file("a", true, Some(Content::Blob(BLOB))),
+        file("b", false, Some(Content::Inline(vec![7]))),
+        file("c", false, None),
+    ]
+}
+
+fn context(lookahead: Lookahead, ports: Ports, order: Order) -> Down {
+    Down::Context(Arc::new(Context {
+        tuning: Tuning { buffers: 4, lookahead, ports, no_interrupt: true, order, growing: false },
+        site: Some("lab".into()),
+        ancestors: vec![Ancestor { node: NodeId(8), addresses: vec!["a:1".into()] }],
+        rooted: true,
+        silence: ms(2500),
+        revoked: vec![9],
+        ..Context::default()
+    }))
+}
+
+fn task(mode: Mode) -> Down {
+    let spec = TaskSpec {
+        argv: vec!["echo".into()],
+        env: vec![("K".into(), "v".into())],
+        inputs: files(),
+        outputs: vec![Declared::Path("p".into()), Declared::Glob("*".into())],
+        cwd: Some("/w".into()),
+        timeout: Some(ms(1000)),
+        mode,
+    };
+    let task = Task {
+        id: ID,
+        attempt: 7,
+        kind: KindId(8),
+        needs: Some(Slots::cpus(2)),
+        priority: Priority { level: -9, turn: 10 },
+        estimate: Some(ms(11)),
+        route: Some(NodeId(12)),
+        gang: Some((13, Rank { rank: 1, hosts: vec!["h".into(), "i".into()] })),
+        spec: Arc::new(spec),
+        ..Task::default()
+    };
+    Down::Task { task: Arc::new(task), held: ms(14) }
+}
+
+fn downs() -> Vec<Down> {
+    let (on, cwd, avoid) = (vec!["gpu".into()], Some("/w".into()), vec![NodeId(4)]);
+    let kind =
+        Arc::new(Kind { needs: Slots::cpus(1), on, cwd, lasts: Some(ms(3)), avoid, ..Kind::default() });
+    let hold = Hold { id: 1, slots: Slots::cpus(2), due_in: ms(3), lease: ms(4), ranks: Some(5) };
+    let commands = [
+        Command::Hold(hold),
+        Command::Go(1),
+        Command::Unhold(2),
+        Command::EndJob(3),
+        Command::Peek { token: 4, attempt: ID, stderr: true },
+        Command::Survey { token: 5 },
+    ];
+    let mut downs = vec![
+        context(Lookahead::Auto, Ports::Auto, Order::Bandwidth),
+        context(Lookahead::Fixed(2), Ports::One, Order::Compute),
+        context(Lookahead::Auto, Ports::One, Order::Fifo),
+        Down::Kind { id: KindId(1), round: 2, kind, supply: Supply::Plenty },
+        Down::Supply(KindId(1), Supply::Scarce),
+        Down::Supply(KindId(1), Supply::OnDemand),
+        Down::Retire(KindId(1)),
+        task(Mode::Process),
+        task(Mode::Persistent { line: "x".into() }),
+        Down::Recall(ID),
+        Down::Stop(ID),
+        Down::Release(ID),
+        Down::Verify(BLOB),
+        Down::Command(None, Command::Drain),
+    ];
+    downs.extend(commands.map(|command| Down::Command(Some(NodeId(6)), command)));
+    downs
+}
+
+fn member() -> Member {
+    Member {
+        worker: WORKER,
+        parent: Some(NodeId(7)),
+        name: "n".into(),
+        host: "h".into(),
+        site: Some("s".into()),
+        tags: vec!["t".into()],
+        slots: Slots::cpus(8),
+        storage: Some(9),
+        ticket: 10,
+        via: Some("ssh".into()),
+        ends_in: Some(ms(11)),
+        draining: true,
+        trouble: Some("full".into()),
+        ..Member::default()
+    }
+}
+
+fn finished(outcome: Outcome) -> Up {
+    Up::Finished(Arc::new(Finished { id: ID, worker: WORKER, outcome }))
+}
+
+fn ups() -> Vec<Up> {
+    let links = vec![LinkSurvey { child: NodeId(4), bytes_per_s: Some(5.0), rtt: ms(6), interruptions: 7 }];
+    let survey = Survey { node: NodeId(1), bytes_in: 2, uplink: Some(3.0), links, ..Survey::default() };
+    let mut ups = vec![
+        Up::Request(Request { kind: KindId(2), round: 3, able: true, total: 4, idle: -5 }),
+        Up::Member(Arc::new(member())),
+        Up::Left(NodeId(1)),
+        Up::Started { id: ID, worker: WORKER, ran: ms(7) },
+        finished(Outcome {
+            stdout: Content::Inline(vec![1]),
+            stderr: Content::Blob(BLOB),
+            outputs: files(),
+            elapsed: ms(2),
+            cpu: ms(3),
+            peak_memory: 4,
+            ..Outcome::of(End::Exited(5))
+        }),
+        Up::Returned(ID),
+        Up::Lost(ID),
+        Up::Lacks { blob: BLOB, held: 2, damaged: true },
+        Up::Answer(Answer::Granted { hold: 1, node: NodeId(2) }),
+        Up::Answer(Answer::Log { token: 1, tail: Some(vec![2]) }),
+        Up::Answer(Answer::Survey { token: 8, survey }),
+    ];
+    let ends =
+        [End::Signalled(9), End::TimedOut, End::Failed("f".into()), End::Stopped, End::NodeFault("n".into())];
+    ups.extend(ends.map(Outcome::of).map(finished));
+    ups
+}
+
+const DATA: [Data; 3] = [
+    Data::Chunk { blob: BLOB, offset: 1, asked: 2 },
+    Data::Ack { bytes: 1, arrived: Time(2) },
+    Data::Pull { blob: BLOB, offset: 1, bytes: 2 },
+];
+
+fn hello() -> Hello {
+    Hello { node: NodeId(1), blobs: vec![(BLOB, 2)] }
+}
+
+#[test]
+fn hello_keeps_its_bytes() {
+    golden::assert_bytes(BYTES, "hello", &[hello()]);
+}
+
+#[test]
+fn down_keeps_its_bytes() {
+    golden::assert_bytes(BYTES, "down", &downs());
+}
+
+#[test]
+fn up_keeps_its_bytes() {
+    golden::assert_bytes(BYTES, "up", &ups());
+}
+
+#[test]
+fn data_keeps_its_bytes() {
+    golden::assert_bytes(BYTES, "data", &DATA);
+}
+
+#[test]
+fn later_messages_and_fields_are_passed_over() {
+    golden::assert_can_grow(&downs());
+    golden::assert_can_grow(&ups());
+    golden::assert_can_grow(&DATA);
+}
+
+#[test]
+fn hello_can_gain_a_field() {
+    struct Next {
+        node: NodeId,
+        blobs: Vec<(Blob, u64)>,
+        packs: u32,
+    }
+    record!(impl Next { node: NodeId, blobs: Vec<(Blob, u64)>, packs: u32 = 7 });
+    let next = codec::from_bytes::<Next>(&codec::to_bytes::<Hello>(&hello())).unwrap();
+    assert_eq!(next.packs, 7);
+    golden::assert_reads_as(&codec::to_bytes::<Next>(&next), &hello());
+}

@@ -1,0 +1,87 @@
+//! Reading a job back from its description in the store, and from the journal.
+
+use crate::journal::{JournalError, Reader};
+use crate::record::JobRecord;
+use crate::scheduler::NewJob;
+use sapwood_node::store::Store;
+use sapwood_plan::{Plan, PlanError, stored};
+use sapwood_protocol::codec::RECORD_MAX;
+use sapwood_protocol::{Blob, BlobId};
+use std::io::{self, BufReader, Read};
+use std::sync::Arc;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LoadError {
+    #[error("it belongs to `run`; use `run --resume`")]
+    OfRun,
+    #[error("the job's description is over the limit of {RECORD_MAX} bytes")]
+    Oversized,
+    #[error("the job's description, file {0}, is damaged")]
+    Damaged(BlobId),
+    #[error("the job's files are not those that it lists")]
+    OtherFiles,
+    #[error(transparent)]
+    Plan(#[from] PlanError),
+    #[error(transparent)]
+    Store(#[from] io::Error),
+    #[error(transparent)]
+    Journal(#[from] JournalError),
+}
+
+impl LoadError {
+    pub fn code(&self) -> &'static str {
+        match self {
+            LoadError::OfRun => "job_of_run",
+            LoadError::Oversized => "over_limit",
+            LoadError::Damaged(_) => "damaged_file",
+            LoadError::OtherFiles | LoadError::Plan(_) => "bad_plan",
+            LoadError::Store(_) => "root_storage",
+            LoadError::Journal(_) => "root_journal",
+        }
+    }
+}
+
+struct BlobReader<'a> {
+    store: &'a Store,
+    blob: Blob,
+    hasher: blake3::Hasher,
+}
+
+impl Read for BlobReader<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = (self.blob.size - self.hasher.count()).min(buffer.len().min(1 << 20) as u64) as usize;
+        if length == 0 {
+            return Ok(0);
+        }
+        let bytes = self.store.read(self.blob, self.hasher.count(), length).map_err(io::Error::other)?;
+        self.hasher.update(&bytes);
+        bytes.as_slice().read(buffer)
+    }
+}
+
+/// The plan, and its files by the numbers that it gives them.
+pub fn read_description(store: &Store, blob: Blob) -> Result<(Arc<Plan>, Vec<Blob>), LoadError> {
+    if blob.size > RECORD_MAX as u64 {
+        return Err(LoadError::Oversized);
+    }
+    // Read piece by piece, so that a long list of items is in memory once.
+    let mut source =
+        BufReader::with_capacity(1 << 16, BlobReader { store, blob, hasher: blake3::Hasher::new() });
+    let read = stored::read(&mut source);
+    let left_over = io::copy(&mut source, &mut io::sink())?;
+    if Blob::from(&source.get_ref().hasher) != blob || read.is_ok() && left_over > 0 {
+        return Err(LoadError::Damaged(blob.id));
+    }
+    let (plan, files) = read?;
+    let sizes = (0..plan.file_count()).map(|file| plan.file_size(file));
+    if !sizes.eq(files.iter().map(|file| file.size)) {
+        return Err(LoadError::OtherFiles);
+    }
+    Ok((Arc::new(plan), files))
+}
+
+pub fn load_job(store: &Store, reader: &Reader, record: JobRecord) -> Result<NewJob, LoadError> {
+    let (plan, files) = read_description(store, record.submission.ok_or(LoadError::OfRun)?)?;
+    let (done, results) = reader.history(record.id, |task| !plan.children(task).is_empty())?;
+    Ok(NewJob { record, plan, files, done, results })
+}
