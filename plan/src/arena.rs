@@ -1,6 +1,5 @@
 //! Many small strings or lists in two allocations. Reading past the end gives an empty one.
 
-use serde::{Deserialize, Serialize};
 use std::ops::Range;
 
 /// The span of entry `at`, given where each entry ends.
@@ -13,7 +12,7 @@ pub(crate) fn ends_are_sound(ends: &[u32], total: usize) -> bool {
     ends.is_sorted() && ends.last().map_or(0, |&end| end as usize) == total
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Texts {
     pub text: String,
     pub ends: Vec<u32>,
@@ -47,7 +46,7 @@ impl Texts {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Lists {
     pub values: Vec<u32>,
     pub ends: Vec<u32>,

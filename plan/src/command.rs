@@ -5,7 +5,6 @@ use crate::limits::COMMAND_MAX;
 use crate::shell::Script;
 use crate::source::{Items, Source};
 use crate::template::{Field, Part, Template};
-use serde::{Deserialize, Serialize};
 
 /// A command as the user wrote it.
 #[derive(Clone, Debug)]
@@ -62,7 +61,7 @@ impl Written {
     }
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) enum Command {
     Words(Vec<Template>),
     Script(Script),

@@ -4,11 +4,10 @@ use crate::glob;
 use crate::paths::tidy;
 use crate::source::Items;
 use crate::template::{Part, Template};
-use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
 /// An input or an output.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct PathTemplate {
     pub template: Template,
     /// Only the user's own text makes a glob; an item never does.

@@ -49,7 +49,7 @@ pub struct StepSettings {
 }
 
 /// One command over its items. Its tasks are `first..first + count`.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub struct Step {
     pub name: String,
     pub first: TaskIndex,
@@ -119,7 +119,7 @@ impl Step {
 pub(crate) const FOLDER: u32 = u32::MAX;
 
 /// The client's files. A group is what one input names: a file, a folder's files or a glob's matches.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Inputs {
     /// For each entry, its path in a task's folder.
     pub paths: Texts,
@@ -139,7 +139,7 @@ impl Inputs {
 }
 
 /// A job. Call [`Plan::validate`] on one that came from a peer.
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub name: String,
     pub settings: JobSettings,

@@ -109,6 +109,6 @@ fn assemble(mut drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> R
     let name = name.or_else(|| Some(drafts.first()?.name.clone())).unwrap_or_default();
     drop(drafts);
     let plan = Plan { name, settings, inputs: catalog.inputs, ..plan };
-    plan.check()?;
+    plan.validate()?;
     Ok(Prepared { plan, files: catalog.files })
 }

@@ -9,11 +9,10 @@ use crate::limits::COMMAND_MAX;
 use crate::source::{Items, Source};
 use crate::template::{Field, Part, Template};
 use sapwood_protocol::text::shell_word;
-use serde::{Deserialize, Serialize};
 use std::collections::VecDeque;
 
 /// What surrounds a place in a script.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Context {
     Plain,
     Parentheses,
@@ -28,7 +27,7 @@ pub(crate) enum Context {
     QuotedHereDocument,
 }
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) struct Script {
     /// Bash with `-euo pipefail`, and not `sh`.
     pub strict: bool,

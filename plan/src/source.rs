@@ -1,10 +1,9 @@
 //! The items of a step. Combinations of sources are never stored: a task's number picks one from each.
 
 use crate::arena::Texts;
-use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug)]
 pub(crate) enum Source {
     Range {
         start: i64,
@@ -18,13 +17,12 @@ pub(crate) enum Source {
     Rows(Table),
 }
 
-#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Table {
     pub names: Vec<String>,
     /// Row after row.
     pub cells: Texts,
     /// What the user should know of how the file was read. Not stored.
-    #[serde(skip)]
     pub remarks: Vec<String>,
 }
 

@@ -3,10 +3,9 @@
 use crate::error::{PlanError, refuse, suggest};
 use crate::limits::COMMAND_MAX;
 use crate::source::{Items, Source};
-use serde::{Deserialize, Serialize};
 use std::borrow::Cow;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Value {
     TaskNumber,
     Item { source: usize },
@@ -14,7 +13,7 @@ pub(crate) enum Value {
 }
 
 /// The part of a path that a placeholder keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Cut {
     Whole,
     NoExtension,
@@ -45,7 +44,7 @@ impl Cut {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Field {
     pub value: Value,
     pub cut: Cut,
@@ -88,13 +87,13 @@ impl Field {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Part {
     Text(String),
     Field(Field),
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Template(pub Vec<Part>);
 
 impl Template {

@@ -108,11 +108,7 @@ impl Step {
 
 impl Plan {
     /// After this, no method panics or runs without bound, whoever made the plan.
-    pub fn validate(&self) -> Result<(), String> {
-        Ok(self.check()?)
-    }
-
-    pub(crate) fn check(&self) -> Result<(), PlanError> {
+    pub fn validate(&self) -> Result<(), PlanError> {
         check_name(&self.name)?;
         self.settings.check()?;
         require_sound(self.inputs.is_sound(), "the list of input files is malformed")?;

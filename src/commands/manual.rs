@@ -3,7 +3,6 @@
 use crate::exit::Exit;
 use crate::output::{count, print_either};
 use anyhow::{Context, Result};
-use clap::CommandFactory;
 use clap_mangen::Man;
 use clap_mangen::roff::{Roff, bold, roman};
 use serde_json::json;
@@ -76,10 +75,6 @@ fn write_page(command: &clap::Command, dir: &Path) -> Result<PathBuf> {
 }
 
 impl Command {
-    pub fn run(self, json: bool) -> Result<Exit> {
-        self.describe(crate::Cli::command(), json)
-    }
-
     /// `top` is the whole command line.
     pub fn describe(self, mut top: clap::Command, json: bool) -> Result<Exit> {
         match self {

@@ -9,6 +9,7 @@ use crate::error::{PlanError, fault, refuse};
 use crate::plan::Plan;
 use sapwood_protocol::Blob;
 use sapwood_protocol::codec;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de, ser};
 use std::io::{self, Read, Write};
 
 /// Comes before the format's number. Format 1 has neither, and starts with a length, which never starts so.
@@ -37,7 +38,7 @@ pub fn read(source: &mut impl Read) -> Result<(Plan, Vec<Blob>), PlanError> {
     if plan.parents.is_sound(plan.parents.len()) {
         plan.children = plan.parents.inverted();
     }
-    plan.check()?;
+    plan.validate()?;
     Ok((plan, files))
 }
 
@@ -45,4 +46,20 @@ fn next_byte(source: &mut impl Read) -> Result<u8, PlanError> {
     let mut byte = [0];
     source.read_exact(&mut byte).map_err(|cause| fault!(BadPlan, "unreadable data: {cause}"))?;
     Ok(byte[0])
+}
+
+/// For programs that keep plans of their own: the stored bytes, without files.
+impl Serialize for Plan {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut bytes = Vec::new();
+        write(self, &[], &mut bytes).map_err(ser::Error::custom)?;
+        bytes.serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Plan {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Plan, D::Error> {
+        let bytes = Vec::<u8>::deserialize(deserializer)?;
+        read(&mut &bytes[..]).map(|(plan, _)| plan).map_err(de::Error::custom)
+    }
 }

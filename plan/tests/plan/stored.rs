@@ -2,7 +2,7 @@
 
 use crate::{Folder, Job, blob, file};
 use sapwood_plan::{Wide, stored};
-use sapwood_protocol::{Declared, Mode};
+use sapwood_protocol::{Declared, Mode, codec};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -88,6 +88,8 @@ fn a_long_list_comes_back_whole() {
         folder.write("list", (0..count).map(|at| format!("{at}\n")).collect::<String>());
         let job = folder.job("--each-line list -- e");
         assert_eq!(read(&job.stored()).commands(), job.commands());
+        let by_serde: sapwood_plan::Plan = codec::decode(&codec::encode(&job.plan)).unwrap();
+        assert_eq!(by_serde.task_name(count - 1), (count - 1).to_string());
     }
 }
 
