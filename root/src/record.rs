@@ -1,7 +1,7 @@
 //! What the root commits to its journal.
 
 use crate::memo::{Memo, Memos};
-pub use sapwood_client::record::{State, Submission, TaskRecord, Tries};
+pub use sapwood_client::record::{State, TaskRecord, Tries};
 use sapwood_protocol::{AttemptId, Blob, JobId, TaskIndex};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
