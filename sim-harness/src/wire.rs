@@ -4,7 +4,7 @@
 //! have packets. It has no priorities and does not look into packets. Times are seconds.
 
 use crate::topology::Node;
-use sapwood_protocol::port::Direction;
+use sapwood_protocol::node::uplink::Direction;
 use std::cmp::{Ordering, Reverse};
 use std::collections::{BinaryHeap, VecDeque};
 

@@ -4,354 +4,195 @@
 //! A driver calls [`Machine::step`] for each event, [`Machine::settle`] once after a batch of events and
 //! whenever [`Machine::next_deadline`] passes, and then carries out what [`Machine::next_action`] yields.
 //! File bytes move apart from that: see [`Machine::transfer`].
+//!
+//! `parts` hold the state, and `rules` are functions over them. A part notes which kinds and links a change
+//! concerns, and settling looks only at those, so its cost does not grow with what else the node holds.
 
-mod attempts;
-mod cache;
-mod collect;
-mod demand;
-mod family;
-mod feed;
-mod holds;
-mod kinds;
-mod link;
-mod own;
-mod steal;
-mod transfers;
+mod api;
+mod parts;
+mod rules;
+mod state;
+pub mod uplink;
 mod validate;
 
-pub use demand::LOOKAHEAD_MAX;
-pub use transfers::{Rejection, Transfer};
+pub use api::{Action, CHILDREN_MAX, Config, Event, KINDS_MAX, Rejection, Transfer, Violation};
+pub use parts::demand::LOOKAHEAD_MAX;
 
-use crate::port::Port;
-use crate::{
-    AttemptId, Blob, Context, Down, Hello, JobId, Kind, KindId, LinkId, Member, NodeId, Outcome, Task, Time,
-    Tuning, Up, port,
-};
-use attempts::Held;
-use cache::Cache;
-use kinds::KindState;
-use link::{Links, Route};
-use own::Own;
-use rustc_hash::FxHashMap;
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
-use std::time::Duration;
-
-/// The most children that one node takes.
-pub const CHILDREN_MAX: usize = 4096;
-/// The most kinds in play at once. The root holds further ones back.
-pub const KINDS_MAX: usize = 1024;
-
-#[derive(Clone, Debug)]
-pub struct Config {
-    pub member: Member,
-    /// Cached files are evicted, and requests stop, above this many bytes.
-    pub storage: u64,
-    /// Files that no task needs are kept up to this count.
-    pub cached_files: usize,
-    /// Requests stop while this many bytes of results wait for the root.
-    pub results_limit: u64,
-    /// A task whose transfer has stood still for this long is taken back.
-    pub stall_limit: Option<Duration>,
-}
-
-impl Config {
-    pub fn new(member: Member) -> Config {
-        Config {
-            member,
-            storage: u64::MAX,
-            cached_files: 2048,
-            results_limit: 1 << 30,
-            stall_limit: Some(Duration::from_secs(10)),
-        }
-    }
-}
-
-#[derive(Debug)]
-pub enum Event {
-    /// A parent was reached at these addresses and has been sent [`Machine::hello`].
-    Attached {
-        addresses: Vec<String>,
-    },
-    Detached,
-    FromParent(Down),
-    ChildJoined {
-        link: LinkId,
-        hello: Hello,
-        rtt: Duration,
-    },
-    ChildLost(LinkId),
-    FromChild(LinkId, Up),
-    /// An attempt that ran here has ended, and its outputs are in the store.
-    Ended(AttemptId, Outcome),
-    /// An attempt could not start after all, through no fault of its own.
-    Unstarted(AttemptId),
-    /// The store now holds this many bytes of the blob.
-    Stored {
-        blob: Blob,
-        held: u64,
-    },
-    /// A chunk from a child, or else from the parent, was not stored.
-    Rejected {
-        from: Option<LinkId>,
-        blob: Blob,
-        held: u64,
-        why: Rejection,
-    },
-    /// The store has lost the blob, or found it damaged.
-    BlobLost(Blob),
-    FolderChecked {
-        kind: KindId,
-        exists: bool,
-    },
-    /// Why the node cannot store anything, or `None` once it can again.
-    Trouble(Option<String>),
-    /// Start nothing more. A node that is `leaving` also stops relaying.
-    Drain {
-        leaving: bool,
-    },
-    /// Stop the tasks that run here.
-    StopAll,
-}
-
-#[derive(Debug, PartialEq)]
-pub enum Action {
-    Up(Up),
-    Down(LinkId, Down),
-    /// `copies` is how many persistent processes this task's job may have here.
-    Start {
-        task: Arc<Task>,
-        kind: Arc<Kind>,
-        copies: u32,
-    },
-    Stop(AttemptId),
-    EndJob(JobId),
-    /// Answer with [`Answer::Log`].
-    Peek {
-        token: u64,
-        attempt: AttemptId,
-        stderr: bool,
-    },
-    /// Answer with [`Event::FolderChecked`].
-    CheckFolder {
-        kind: KindId,
-        path: String,
-    },
-    /// Hash the blob again, and report [`Event::BlobLost`] if it is damaged.
-    Verify(Blob),
-    Evict(Blob),
-    /// Close the link to a child, or else to the parent, and report it lost.
-    Refuse {
-        link: Option<LinkId>,
-        reason: String,
-    },
-}
+use crate::{AttemptId, Blob, Context, Hello, Member, Survey, Time};
+use rules::settle::Agenda;
+use rules::{events, files, settle, tree};
+use state::State;
+use uplink::{Lane, UplinkScheduler};
 
 pub struct Machine {
     config: Config,
-    /// `config.member` as last announced, with what it inherits.
-    me: Arc<Member>,
-    /// Where the parent was dialled; `None` while there is none.
-    parent: Option<Vec<String>>,
-    context: Arc<Context>,
-    /// Since when the way to the root has been cut, until the tasks that must not outlive that are stopped.
-    cut_off: Option<Time>,
-    leaving: bool,
-    kinds: Vec<KindState>,
-    rounds: u32,
-    links: Links,
-    port: Port,
-    members: BTreeMap<NodeId, Route>,
-    /// Every attempt in the subtree but those in this node's buffers.
-    attempts: FxHashMap<AttemptId, Held>,
-    /// Results that wait here for the root: how many, and their bytes.
-    waiting_results: (usize, u64),
-    own: Own,
-    cache: Cache,
+    state: State,
+    agenda: Agenda,
     bytes_in: u64,
-    now: Time,
-    actions: VecDeque<Action>,
-    /// Scratch space, so that settling does not allocate.
-    ranked: Vec<LinkId>,
-    chosen: Vec<port::Lane>,
 }
 
 impl Machine {
     pub fn new(now: Time, config: Config) -> Machine {
-        Machine {
-            me: Arc::new(config.member.clone()),
-            own: Own::new(now, &config.member),
-            cache: Cache::default(),
-            config,
-            parent: None,
-            context: Arc::default(),
-            cut_off: None,
-            leaving: false,
-            kinds: Vec::new(),
-            rounds: 0,
-            links: Links::default(),
-            port: Port::new(Tuning::default()),
-            members: BTreeMap::new(),
-            attempts: FxHashMap::default(),
-            waiting_results: (0, 0),
-            bytes_in: 0,
-            now,
-            actions: VecDeque::new(),
-            ranked: Vec::new(),
-            chosen: Vec::new(),
-        }
+        Machine { state: State::new(now, &config), config, agenda: Agenda::default(), bytes_in: 0 }
     }
 
     pub fn step(&mut self, now: Time, event: Event) {
-        self.now = now;
-        match event {
-            Event::Attached { addresses } => self.attached(addresses),
-            Event::Detached => self.detached(),
-            Event::FromParent(message) if self.parent.is_some() => self.hear_parent(message),
-            Event::ChildJoined { link, hello, rtt } => self.child_joined(link, hello, rtt),
-            Event::ChildLost(link) => self.child_lost(link),
-            Event::FromChild(link, message) if self.links.get(link).is_some() => {
-                self.hear_child(link, message)
-            }
-            Event::FromParent(_) | Event::FromChild(..) => {}
-            Event::Ended(id, outcome) => self.ended(id, Some(outcome)),
-            Event::Unstarted(id) => self.ended(id, None),
-            Event::Stored { blob, held } => self.cache.set_held(now, blob, held),
-            Event::Rejected { from, blob, held, why } => self.rejected(from, blob, held, why),
-            Event::BlobLost(blob) => self.blob_lost(blob),
-            Event::FolderChecked { kind, exists } => self.folder_checked(kind, exists),
-            Event::Trouble(trouble) => {
-                self.config.member.trouble = trouble;
-                self.announce_change();
-            }
-            Event::Drain { leaving } => self.drain(leaving),
-            Event::StopAll => self.stop_running(|_| true),
-        }
-    }
-
-    fn hear_parent(&mut self, message: Down) {
-        match message {
-            Down::Context(context) => self.inherit(context),
-            Down::Kind { id, round, kind, supply } => self.add_kind(id, round, kind, supply),
-            Down::Supply(id, supply) => self.set_supply(id, supply),
-            Down::Retire(id) => self.retire(id),
-            Down::Task { task, held } => self.receive(task, held),
-            Down::Recall(id) => self.recall(id, false),
-            Down::Stop(id) => self.recall(id, true),
-            Down::Release(id) => self.release(id),
-            Down::Verify(blob) => self.act(Action::Verify(blob)),
-            Down::Command(to, command) => self.route_command(to, command),
-        }
-    }
-
-    fn hear_child(&mut self, link: LinkId, message: Up) {
-        match message {
-            Up::Request(request) => self.requested(link, request),
-            Up::Member(member) => self.member_seen(link, member),
-            Up::Left(node) => self.member_left(link, node),
-            Up::Started { id, worker, ran } => self.started_below(link, id, worker, ran),
-            Up::Finished(finished) => self.finished_below(link, finished),
-            Up::Returned(id) => self.returned(link, id),
-            Up::Lost(id) => self.lost_below(link, id),
-            Up::Lacks { blob, held, damaged } => self.child_lacks(link, blob, held, damaged),
-            Up::Answer(_) => self.tell_parent(message),
-        }
+        self.state.now = now;
+        events::handle(&mut self.state, event, self.bytes_in);
+        self.state.cache.collect_pins(now);
+        self.state.gather_changes();
     }
 
     /// Makes every decision that the events so far allow.
     pub fn settle(&mut self, now: Time) {
-        self.now = now;
-        self.fence();
-        self.complete_results();
-        self.hand_back_unrunnable();
-        self.tend_holds();
-        self.start_own();
-        self.take_back_stalled();
-        self.feed();
-        self.steal();
-        self.request();
-        self.evict();
+        self.state.now = now;
+        settle::settle(&mut self.state, &self.config, &mut self.agenda);
     }
 
     pub fn next_action(&mut self) -> Option<Action> {
-        self.actions.pop_front()
+        self.state.outbox.pop()
+    }
+
+    pub fn has_actions(&self) -> bool {
+        !self.state.outbox.is_empty()
     }
 
     pub fn next_deadline(&self) -> Option<Time> {
+        let state = &self.state;
         let deadlines = [
-            self.port.next_deadline(),
-            self.fence_deadline(),
-            self.hold_deadline(),
-            self.ability_deadline(),
-            self.stall_deadline(),
-            self.cache.next_sweep(),
+            state.uplink.next_deadline(),
+            state.family.fence_deadline(),
+            state.holds.next_lapse().filter(|_| self.context().rooted),
+            state.kinds.next_deadline(),
+            state.transfers.still_since().zip(self.config.stall_limit).map(|(since, limit)| since + limit),
+            state.cache.next_sweep(),
         ];
         deadlines.into_iter().flatten().min()
     }
 
-    pub fn member(&self) -> &Member {
-        &self.me
+    /// The lanes that have the sending turn, best first, as of the last [`Machine::settle`].
+    pub fn open_lanes(&self) -> &[Lane] {
+        self.agenda.open_lanes()
     }
 
-    pub fn context(&self) -> &Context {
-        &self.context
+    /// What a lane would move next. A driver moves some of it and calls [`Machine::moved`]; to shelve a
+    /// transfer is only to leave its lane out of [`Machine::open_lanes`].
+    pub fn transfer(&self, lane: Lane) -> Option<Transfer> {
+        files::next(&self.state, lane)
     }
 
-    pub fn port(&self) -> &Port {
-        &self.port
+    /// The driver has sent, or asked for, the first `bytes` of [`Machine::transfer`]. Returns whether that
+    /// ended a task's inputs or an output, after which the machine should settle.
+    pub fn moved(&mut self, now: Time, lane: Lane, bytes: u64) -> bool {
+        self.state.now = now;
+        let has_ended = files::moved(&mut self.state, lane, bytes);
+        self.state.gather_changes();
+        has_ended
     }
 
-    /// For the driver to pace chunks and report their confirmations.
-    pub fn port_mut(&mut self) -> &mut Port {
-        &mut self.port
+    /// The next chunk that the uplink scheduler allows, which the driver must now send (down) or ask for (up).
+    /// Call it after [`Machine::settle`] until it yields none. It may leave further actions.
+    pub fn next_chunk(&mut self, now: Time) -> Option<(Lane, Transfer)> {
+        for at in 0..self.open_lanes().len() {
+            let lane = self.open_lanes()[at];
+            let Some(rest) = self.transfer(lane) else { continue };
+            let bytes = rest.bytes.min(self.state.uplink.allowance(now, lane));
+            if bytes > 0 {
+                if self.moved(now, lane, bytes) || self.state.uplink.choose(now) != self.agenda.open_lanes() {
+                    self.settle(now);
+                }
+                return Some((lane, Transfer { bytes, ..rest }));
+            }
+        }
+        None
     }
 
-    /// Tasks that run on this node's own slots.
-    pub fn running(&self) -> usize {
-        self.own.running
-    }
-
-    /// Results that the root has not yet committed.
-    pub fn results_waiting(&self) -> usize {
-        self.waiting_results.0
-    }
-
-    /// Whether the subtree holds no task and no result.
-    pub fn is_empty(&self) -> bool {
-        self.attempts.is_empty() && self.buffered().next().is_none()
-    }
-
-    /// Whether the cache accounts for this blob, and so will evict it in its own time.
-    pub fn knows(&self, blob: Blob) -> bool {
-        self.cache.knows(blob)
-    }
-
-    /// The inputs of an attempt that runs here.
-    pub fn inputs_of(&self, id: AttemptId) -> impl Iterator<Item = Blob> {
-        let task = self.attempts.get(&id).and_then(|held| match &held.state {
-            attempts::State::Running { task, .. } => Some(task),
-            _ => None,
-        });
-        task.into_iter().flat_map(|task| task.spec.blobs())
+    /// Counts file bytes that came from the parent.
+    pub fn count_bytes_in(&mut self, bytes: u64) {
+        self.bytes_in += bytes;
     }
 
     pub fn set_storage(&mut self, bytes: u64) {
         self.config.storage = bytes.max(1);
-        self.config.member.storage = Some(bytes);
+        self.state.family.set_storage(bytes);
     }
 
-    fn act(&mut self, action: Action) {
-        self.actions.push_back(action);
+    /// What to say first to a new parent.
+    pub fn hello(&self) -> Hello {
+        tree::hello(&self.state)
     }
 
-    /// Dropped while there is no parent: attaching repeats all that still matters.
-    fn tell_parent(&mut self, message: Up) {
-        if self.parent.is_some() {
-            self.act(Action::Up(message));
-        }
+    pub fn survey(&self) -> Survey {
+        tree::survey(&self.state, self.bytes_in)
     }
 
-    fn tell_children(&mut self, message: Down) {
-        self.actions.extend(self.links.iter().map(|(id, _)| Action::Down(id, message.clone())));
+    pub fn member(&self) -> &Member {
+        self.state.family.me()
+    }
+
+    pub fn context(&self) -> &Context {
+        self.state.family.context()
+    }
+
+    pub fn uplink(&self) -> &UplinkScheduler {
+        &self.state.uplink
+    }
+
+    /// For the driver to pace chunks and report their confirmations.
+    pub fn uplink_mut(&mut self) -> &mut UplinkScheduler {
+        &mut self.state.uplink
+    }
+
+    #[doc(hidden)]
+    pub fn port(&self) -> &UplinkScheduler {
+        self.uplink()
+    }
+
+    #[doc(hidden)]
+    pub fn port_mut(&mut self) -> &mut UplinkScheduler {
+        self.uplink_mut()
+    }
+
+    /// Tasks that run on this node's own slots.
+    pub fn running(&self) -> usize {
+        self.state.slots.runs().len()
+    }
+
+    /// Results that the root has not yet committed.
+    pub fn results_waiting(&self) -> usize {
+        self.state.results.len()
+    }
+
+    /// The most buffers that this node has for any kind.
+    pub fn buffers(&self) -> u64 {
+        u64::from(self.context().tuning.buffers) + self.state.demand.most_grown()
+    }
+
+    /// Whether the subtree holds no task and no result.
+    pub fn is_empty(&self) -> bool {
+        self.running() + self.results_waiting() + self.state.below.len() == 0 && self.state.buffers.is_empty()
+    }
+
+    /// Every attempt that this node has in its buffers, runs, has a result for, or knows to be below it.
+    pub fn holdings(&self) -> impl Iterator<Item = AttemptId> {
+        let State { buffers, slots, results, below, .. } = &self.state;
+        let tasks = buffers.tasks().chain(slots.runs().map(|run| &run.task)).map(|task| task.id);
+        let below = below.iter().map(|(id, _)| id).filter(|&id| !results.contains(id));
+        tasks.chain(results.iter().map(|finished| finished.id)).chain(below)
+    }
+
+    /// Whether the cache accounts for this blob, and so will evict it in its own time.
+    pub fn knows(&self, blob: Blob) -> bool {
+        self.state.cache.knows(blob)
+    }
+
+    /// The inputs of an attempt that runs here.
+    pub fn inputs_of(&self, id: AttemptId) -> impl Iterator<Item = Blob> {
+        self.state.slots.get(id).into_iter().flat_map(|run| run.task.spec.blobs())
+    }
+
+    /// Checks counters and indexes against what the machine holds. It is slow, and meant for simulators.
+    pub fn validate(&self) -> Result<(), Violation> {
+        validate::validate(&self.state)
     }
 }

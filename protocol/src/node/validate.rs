@@ -1,101 +1,57 @@
-//! Checks a machine's counters and indexes against what it holds. The simulators call it after every step.
+//! Each part's invariant, and those between parts.
 
-use super::attempts::{Recalled, State};
-use super::own::is_persistent;
-use super::{LOOKAHEAD_MAX, Machine};
-use crate::{AttemptId, BUFFERS_MAX, Blob, LinkId};
-use rustc_hash::FxHashMap;
+use super::api::{Violation, ensure};
+use super::parts::below::Remote;
+use super::rules::files;
+use super::state::State;
+use super::uplink::lanes_of;
+use crate::Task;
 
-fn ensure(holds: bool, rule: &str) -> Result<(), String> {
-    if holds { Ok(()) } else { Err(rule.to_owned()) }
+pub fn validate(state: &State) -> Result<(), Violation> {
+    state.family.validate()?;
+    state.kinds.validate()?;
+    state.demand.validate()?;
+    state.credits.validate()?;
+    state.buffers.validate()?;
+    state.slots.validate(&state.family.me().slots, state.holds.locked())?;
+    state.start_queue.validate()?;
+    state.holds.validate()?;
+    state.offers.validate()?;
+    state.below.validate(|link| state.family.has_child(link))?;
+    let sent = || {
+        state.below.iter().filter_map(|(_, remote)| match remote {
+            Remote::Sent { task, link, .. } => Some((*link, &***task)),
+            _ => None,
+        })
+    };
+    state.transfers.validate(sent())?;
+    state.uploads.validate(|link, id| state.below.paths(id).any(|path| path == link))?;
+    state.results.validate()?;
+    state.cache.validate()?;
+    state.uplink.validate()?;
+    validate_pins(state, sent().map(|(_, task)| task))?;
+    validate_unchanged(state)
 }
 
-impl Machine {
-    /// Every attempt that this node has in its buffers, runs, has a result for, or knows to be below it.
-    pub fn holdings(&self) -> impl Iterator<Item = AttemptId> {
-        self.buffered().map(|task| task.id).chain(self.attempts.keys().copied())
-    }
+fn validate_pins<'a>(state: &'a State, sent: impl Iterator<Item = &'a Task>) -> Result<(), Violation> {
+    let here = state.buffers.tasks().chain(state.slots.runs().map(|run| &run.task)).map(|task| &***task);
+    let inputs = here.chain(sent).flat_map(|task| task.spec.blobs());
+    let outputs = state.results.iter().chain(state.uploads.iter()).flat_map(|it| it.outcome.blobs());
+    ensure(inputs.chain(outputs).count() == state.cache.pins(), "cache", "a pin outlives its task or result")
+}
 
-    pub fn validate(&self) -> Result<(), String> {
-        self.validate_slots()?;
-        self.validate_pins()?;
-        self.validate_links()?;
-        for kind in &self.kinds {
-            let demand = &kind.demand;
-            ensure(demand.received <= demand.request.total, "a task came that was not asked for")?;
-            let most = u64::from(BUFFERS_MAX) + demand.grown + LOOKAHEAD_MAX;
-            ensure(
-                demand.request.total - demand.received <= most,
-                "more was asked for than the buffers hold",
-            )?;
-            let is_stolen = |state: &State| matches!(state, State::Sent { task, recalled: Recalled::ByUs } if task.kind == kind.id);
-            let stolen = self.attempts.values().filter(|held| is_stolen(&held.state)).count();
-            ensure(stolen == kind.stealing as usize, "the count of recalls is off")?;
-        }
-        Ok(())
+/// What settling will not look at must be as settling would leave it.
+fn validate_unchanged(state: &State) -> Result<(), Violation> {
+    let is_room_reported = state.start_queue.has_reported(state.slots.free()) && !state.holds.is_reserving();
+    for kind in state.kinds.ids().filter(|&kind| !state.changed.kinds.contains(kind)) {
+        let ready = state.kinds.runnable(kind).and_then(|_| state.first_ready(kind)).map(|it| it.0);
+        ensure(state.start_queue.waiting(kind) == ready, "changes", "a task that is ready is overlooked")?;
+        let is_reported = !is_room_reported || state.demand.has_reported(kind, state.stock(kind));
+        ensure(is_reported, "changes", "the parent has an outdated request")?;
     }
-
-    fn validate_slots(&self) -> Result<(), String> {
-        let mut total = self.own.free.clone();
-        let mut running = 0;
-        for held in self.attempts.values() {
-            if let State::Running { task, kind, .. } = &held.state {
-                running += 1;
-                if !is_persistent(task) {
-                    total.add(&kind.needs);
-                }
-            }
-        }
-        self.own.crews.iter().for_each(|crew| total.add(&crew.needs.times(crew.processes.into())));
-        self.own.holds.iter().flat_map(|hold| &hold.locked).for_each(|locked| total.add(locked));
-        ensure(running == self.own.running, "the count of running tasks is off")?;
-        ensure(
-            total.iter().all(|(name, amount)| amount == self.me.slots.get(name)),
-            "slots are oversubscribed or lost",
-        )
+    for lane in state.family.links().filter(|&link| !state.changed.links.contains(link)).flat_map(lanes_of) {
+        let is_known = files::next(state, lane).is_none() || state.uplink.is_wanted(lane);
+        ensure(is_known, "changes", "a transfer does not ask for its turn")?;
     }
-
-    fn validate_pins(&self) -> Result<(), String> {
-        let held = self.attempts.values().map(|held| match &held.state {
-            State::Sent { task, .. } | State::Running { task, .. } => task.spec.blobs().count(),
-            State::Done(finished) => finished.outcome.blobs().count(),
-            State::StartedBelow { .. } => 0,
-        });
-        let buffered = self.buffered().map(|task| task.spec.blobs().count());
-        let collections = self.links.iter().flat_map(|(_, link)| &link.collections);
-        let pins: usize =
-            held.chain(buffered).chain(collections.map(|it| it.finished.outcome.blobs().count())).sum();
-        ensure(pins as u64 == self.cache.pins(), "blobs are pinned by nothing, or not pinned")?;
-        let results = self.attempts.values().filter(|held| matches!(held.state, State::Done(_))).count();
-        ensure(results == self.waiting_results.0, "the count of results is off")
-    }
-
-    fn validate_links(&self) -> Result<(), String> {
-        let mut users: FxHashMap<(LinkId, Blob), u32> = FxHashMap::default();
-        for held in self.attempts.values() {
-            ensure(
-                held.paths.iter().all(|link| self.links.get(link).is_some()),
-                "an attempt is on a dead link",
-            )?;
-            match (&held.state, held.paths.newest()) {
-                (State::Sent { task, .. }, Some(link)) => {
-                    task.spec.blobs().for_each(|blob| *users.entry((link, blob)).or_default() += 1);
-                }
-                (State::Sent { .. } | State::StartedBelow { .. }, None) => {
-                    ensure(false, "an attempt is nowhere")?
-                }
-                _ => {}
-            }
-        }
-        for (id, link) in self.links.iter() {
-            for (blob, delivery) in &link.blobs {
-                let counted = users.get(&(id, *blob)).copied().unwrap_or(0);
-                ensure(delivery.users == counted, "the count of an input's users is off")?;
-                let shelved = link.shelves.iter().filter(|shelf| shelf.blobs.contains(blob)).count();
-                let is_owed = delivery.users > 0 && delivery.sent < blob.size;
-                ensure(shelved == usize::from(is_owed), "an input is on no shelf, or on one too many")?;
-            }
-        }
-        Ok(())
-    }
+    Ok(())
 }

@@ -7,6 +7,7 @@
 mod attempts;
 mod feeding;
 mod files;
+mod needs;
 mod script;
 mod slots;
 mod transcript;

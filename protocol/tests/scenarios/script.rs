@@ -2,8 +2,8 @@
 
 use crate::transcript;
 use expect_test::Expect;
+use sapwood_protocol::node::uplink::{Direction, Lane};
 use sapwood_protocol::node::{Config, Event, Machine, Rejection};
-use sapwood_protocol::port::{Direction, Lane};
 use sapwood_protocol::*;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -219,7 +219,7 @@ impl Player {
                 self.step(Event::Rejected { from, blob: blob(words.0[1]), held: 0, why: Rejection::Damaged });
             }
             "missing" => self.step(Event::BlobLost(blob(words.0[1]))),
-            "move" => drop(self.machine.moved(self.now, self.machine.open_lanes()[0], first)),
+            "move" => _ = self.machine.moved(self.now, self.machine.open_lanes()[0], first),
             "wait" => self.wait(Duration::from_secs(first)),
             child => self.child_event(child, first, words),
         }
@@ -234,7 +234,7 @@ impl Player {
                 let hello = Hello { node: worker.node, blobs };
                 self.step(Event::ChildJoined { link, hello, rtt: Duration::ZERO });
                 let (lane, rate) = (Lane { link, direction: Direction::Down }, words.number("rate"));
-                self.machine.port_mut().flowed(lane, rate.unwrap_or(100), Duration::from_secs(1));
+                self.machine.uplink_mut().flowed(lane, rate.unwrap_or(100), Duration::from_secs(1));
                 Up::Member(Arc::new(Member { worker, name: name.into(), ..Member::default() }))
             }
             "dies" => return self.step(Event::ChildLost(link)),

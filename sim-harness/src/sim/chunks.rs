@@ -5,8 +5,8 @@ use crate::topology::Topology;
 use crate::wire::Wire;
 use rand::Rng;
 use sapwood_protocol::Time;
+use sapwood_protocol::node::uplink::{Direction, Lane};
 use sapwood_protocol::node::{Event, Transfer};
-use sapwood_protocol::port::{Direction, Lane};
 
 const PACKET_BYTES: u64 = 1400;
 
@@ -88,7 +88,7 @@ fn confirm(pool: &mut Pool<Chunks>, direction: Direction, chunk: Chunk, arrived:
     if let Some((parent, link)) = pool.parent_end(chunk.over)
         && let Some(machine) = pool.machine(parent)
     {
-        machine.port_mut().confirmed(now, Lane { link, direction }, chunk.part.bytes, arrived);
+        machine.uplink_mut().confirmed(now, Lane { link, direction }, chunk.part.bytes, arrived);
         pool.unsettle(parent);
     }
 }

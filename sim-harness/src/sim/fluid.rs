@@ -2,8 +2,8 @@
 
 use super::pool::{Carrier, Pool};
 use crate::topology::Topology;
+use sapwood_protocol::node::uplink::Lane;
 use sapwood_protocol::node::{Event, Transfer};
-use sapwood_protocol::port::Lane;
 use std::time::Duration;
 
 pub struct Fluid {
@@ -49,7 +49,7 @@ impl Carrier for Fluid {
         let Some(machine) = pool.machine(node) else { return };
         let Some(Transfer { blob, bytes, .. }) = machine.transfer(lane) else { return };
         machine.moved(time, lane, bytes);
-        machine.port_mut().flowed(lane, bytes, took);
+        machine.uplink_mut().flowed(lane, bytes, took);
         pool.unsettle(node);
         pool.step(child, Event::Stored { blob, held: blob.size });
     }

@@ -33,9 +33,10 @@ pub fn simulate(topology: &Topology, settings: Settings) -> anyhow::Result<Run> 
     let bound = topology.bound();
     let chunks =
         bound.shares.iter().enumerate().filter(|&(at, _)| at != topology.root()).map(|(at, share)| {
-            let by_size =
-                (topology.input + topology.output) as f64 / sapwood_protocol::port::CHUNK_BYTES_MAX as f64;
-            share.inflow / bound.rate * by_size.max(topology.transfer_s(at) / sapwood_protocol::port::CHUNK_S)
+            let by_size = (topology.input + topology.output) as f64
+                / sapwood_protocol::node::uplink::CHUNK_BYTES_MAX as f64;
+            share.inflow / bound.rate
+                * by_size.max(topology.transfer_s(at) / sapwood_protocol::node::uplink::CHUNK_S)
         });
     anyhow::ensure!(
         chunks.sum::<f64>() * f64::from(settings.tasks) <= CHUNKS_MAX,
@@ -44,24 +45,24 @@ pub fn simulate(topology: &Topology, settings: Settings) -> anyhow::Result<Run> 
     let mut pool: Pool<Chunks> = Pool::new(topology, settings);
     let tasks = settings.tasks as usize;
     pool.run_until(Run::steady_start(tasks))?;
-    pool.machines_mut().for_each(|(_, machine)| drop(machine.port_mut().take_stints()));
+    pool.machines_mut().for_each(|(_, machine)| drop(machine.uplink_mut().take_turns()));
     pool.run_until(Run::steady_end(tasks))?;
 
     let mut nodes = vec![NodeRecord::default(); topology.nodes.len()];
     let mut spans = Vec::new();
     let children = topology.children();
     for (at, machine) in pool.machines_mut() {
-        let port = machine.port_mut();
-        nodes[at].uplink = port.uplink();
-        for &link in port.ranked() {
-            nodes[children[at][link.0 as usize]].link = Some(port.estimate(link));
+        let uplink = machine.uplink_mut();
+        nodes[at].uplink = uplink.uplink();
+        for &link in uplink.ranked() {
+            nodes[children[at][link.0 as usize]].link = Some(uplink.estimate(link));
         }
-        spans.extend(port.take_stints().into_iter().map(|stint| Span {
-            node: children[at][stint.lane.link.0 as usize],
-            direction: stint.lane.direction,
-            from_s: stint.from.as_secs_f64(),
-            to_s: stint.to.as_secs_f64(),
-            shelved: stint.shelved,
+        spans.extend(uplink.take_turns().into_iter().map(|turn| Span {
+            node: children[at][turn.lane.link.0 as usize],
+            direction: turn.lane.direction,
+            from_s: turn.from.as_secs_f64(),
+            to_s: turn.to.as_secs_f64(),
+            shelved: turn.shelved,
         }));
     }
     for &(_, at) in pool.finishes() {
@@ -69,8 +70,8 @@ pub fn simulate(topology: &Topology, settings: Settings) -> anyhow::Result<Run> 
     }
     pool.run_until(tasks)?;
     for (at, machine) in pool.machines_mut() {
-        for &link in machine.port().ranked() {
-            nodes[children[at][link.0 as usize]].interruptions = machine.port().interruptions(link);
+        for &link in machine.uplink().ranked() {
+            nodes[children[at][link.0 as usize]].interruptions = machine.uplink().interruptions(link);
         }
     }
     Ok(Run { topology: topology.clone(), finishes: pool.finishes().to_vec(), nodes, spans, processes: None })

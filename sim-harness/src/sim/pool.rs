@@ -7,8 +7,8 @@ use crate::wire::Agenda;
 use anyhow::{anyhow, ensure};
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
+use sapwood_protocol::node::uplink::Direction;
 use sapwood_protocol::node::{Action, Config, Event, Machine};
-use sapwood_protocol::port::Direction;
 use sapwood_protocol::{
     AttemptId, DEFAULT_SILENCE, Down, LinkId, Member, NodeId, Outcome, Slots, Time, Up, Worker,
 };

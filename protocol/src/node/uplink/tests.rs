@@ -3,34 +3,34 @@ use super::*;
 const FAST: Lane = Lane { link: LinkId(0), direction: Direction::Down };
 const SLOW: Lane = Lane { link: LinkId(1), direction: Direction::Down };
 
-/// One port, whose links were measured at 10 MB/s and 1 MB/s.
-fn port(tuning: Tuning) -> Port {
-    let mut port = Port::new(Tuning { ports: crate::Ports::One, ..tuning });
+/// One uplink, whose links were measured at 10 MB/s and 1 MB/s.
+fn uplink(tuning: Tuning) -> UplinkScheduler {
+    let mut uplink = UplinkScheduler::new(Tuning { ports: crate::Ports::One, ..tuning });
     for (lane, bytes) in [(SLOW, 1_000_000), (FAST, 10_000_000)] {
-        port.add_link(Time::ZERO, lane.link, Duration::ZERO);
-        port.flowed(lane, bytes, Duration::from_secs(1));
+        uplink.add_link(Time::ZERO, lane.link, Duration::ZERO);
+        uplink.flowed(lane, bytes, Duration::from_secs(1));
     }
-    port
+    uplink
 }
 
 /// Plays a link of exactly the measured rate for `seconds`, and returns the time that each lane had.
-fn share_of_time(port: &mut Port, seconds: f64, is_frozen: impl Fn(Lane) -> bool) -> [f64; 2] {
+fn share_of_time(uplink: &mut UplinkScheduler, seconds: f64, is_frozen: impl Fn(Lane) -> bool) -> [f64; 2] {
     let (mut now, mut used) = (0.0, [0.0; 2]);
-    [FAST, SLOW].into_iter().for_each(|lane| port.set_wanted(Time::ZERO, lane, true));
+    [FAST, SLOW].into_iter().for_each(|lane| uplink.set_wanted(lane, true));
     while now < seconds {
         let time = Time::from_secs_f64(now);
-        let chosen = port.choose(time).to_vec();
+        let chosen = uplink.choose(time).to_vec();
         let Some((lane, bytes)) =
-            chosen.into_iter().map(|lane| (lane, port.allowance(time, lane))).find(|it| it.1 > 0)
+            chosen.into_iter().map(|lane| (lane, uplink.allowance(time, lane))).find(|it| it.1 > 0)
         else {
-            now = port.next_deadline().expect("a port that waits has a deadline").as_secs_f64();
+            now = uplink.next_deadline().expect("an uplink that waits has a deadline").as_secs_f64();
             continue;
         };
-        port.sent(time, lane, bytes, false);
+        uplink.sent(time, lane, bytes, false);
         if !is_frozen(lane) {
             let took = bytes as f64 / if lane == FAST { 1e7 } else { 1e6 };
             (now, used[lane.link.0 as usize]) = (now + took, used[lane.link.0 as usize] + took);
-            port.confirmed(Time::from_secs_f64(now), lane, bytes, Time::from_secs_f64(now));
+            uplink.confirmed(Time::from_secs_f64(now), lane, bytes, Time::from_secs_f64(now));
         }
     }
     used.map(|used| used / seconds)
@@ -39,57 +39,57 @@ fn share_of_time(port: &mut Port, seconds: f64, is_frozen: impl Fn(Lane) -> bool
 #[test]
 fn a_better_child_interrupts_unless_that_is_switched_off() {
     for (no_interrupt, winner, interruptions) in [(false, FAST, 1), (true, SLOW, 0)] {
-        let mut port = port(Tuning { no_interrupt, ..Tuning::default() });
-        port.set_wanted(Time::ZERO, SLOW, true);
-        assert_eq!(port.choose(Time::ZERO), [SLOW]);
-        port.sent(Time::ZERO, SLOW, 1000, false);
-        port.set_wanted(Time::ZERO, FAST, true);
-        assert_eq!(port.choose(Time::ZERO), [winner]);
-        assert_eq!(port.interruptions(SLOW.link), interruptions);
+        let mut uplink = uplink(Tuning { no_interrupt, ..Tuning::default() });
+        uplink.set_wanted(SLOW, true);
+        assert_eq!(uplink.choose(Time::ZERO), [SLOW]);
+        uplink.sent(Time::ZERO, SLOW, 1000, false);
+        uplink.set_wanted(FAST, true);
+        assert_eq!(uplink.choose(Time::ZERO), [winner]);
+        assert_eq!(uplink.interruptions(SLOW.link), interruptions);
     }
 }
 
 #[test]
-fn a_starved_link_is_probed_on_a_small_share_of_the_port() {
-    let [_, slow] = share_of_time(&mut port(Tuning::default()), 60.0, |_| false);
+fn a_starved_link_is_probed_on_a_small_share_of_the_uplink() {
+    let [_, slow] = share_of_time(&mut uplink(Tuning::default()), 60.0, |_| false);
     assert!((0.002..0.02).contains(&slow), "{slow}");
 }
 
 #[test]
 fn a_favoured_link_gets_its_share_whatever_its_rank() {
-    let mut port = port(Tuning::default());
-    [FAST, SLOW].into_iter().for_each(|lane| port.set_favoured(lane.link, true));
-    let [fast, slow] = share_of_time(&mut port, 5.0, |_| false);
+    let mut uplink = uplink(Tuning::default());
+    uplink.favour([FAST.link, SLOW.link].into());
+    let [fast, slow] = share_of_time(&mut uplink, 5.0, |_| false);
     assert!(fast > 0.3 && slow > 0.3, "{fast} and {slow}");
 }
 
 #[test]
-fn a_frozen_child_does_not_hold_the_port() {
-    let [_, slow] = share_of_time(&mut port(Tuning::default()), 5.0, |lane| lane == FAST);
+fn a_frozen_child_does_not_hold_the_turn() {
+    let [_, slow] = share_of_time(&mut uplink(Tuning::default()), 5.0, |lane| lane == FAST);
     assert!(slow > 0.9, "{slow}");
 }
 
 #[test]
 fn confirmations_of_nothing_and_wild_clocks_do_no_harm() {
-    let mut port = port(Tuning::default());
-    port.confirmed(Time::ZERO, Lane { link: LinkId(9), direction: Direction::Up }, 1, Time::ZERO);
+    let mut uplink = uplink(Tuning::default());
+    uplink.confirmed(Time::ZERO, Lane { link: LinkId(9), direction: Direction::Up }, 1, Time::ZERO);
     for (step, arrived) in (1..).zip([u64::MAX, 0, u64::MAX, 1, 1, 1].repeat(20)) {
         let now = Time(step * 10_000_000);
-        let bytes = port.allowance(now, FAST);
+        let bytes = uplink.allowance(now, FAST);
         assert!((1..=CHUNK_BYTES_MAX).contains(&bytes));
-        port.sent(now, FAST, bytes, false);
-        (0..2).for_each(|_| port.confirmed(now + Duration::from_millis(5), FAST, u64::MAX, Time(arrived)));
+        uplink.sent(now, FAST, bytes, false);
+        (0..2).for_each(|_| uplink.confirmed(now + Duration::from_millis(5), FAST, u64::MAX, Time(arrived)));
     }
-    assert!(port.estimate(FAST.link).bytes_per_s.is_some_and(f64::is_finite));
+    assert!(uplink.estimate(FAST.link).bytes_per_s.is_some_and(f64::is_finite));
 }
 
 /// Bytes a second that reach a child over a link of 10 MB/s, if the child gets the processor only now and then.
 fn rate_to_a_busy_child(pause_ms: u64) -> f64 {
     const BYTES_PER_S: f64 = 10e6;
     let lane = Lane { link: LinkId(0), direction: Direction::Down };
-    let mut port = Port::new(Tuning::default());
-    port.add_link(Time::ZERO, lane.link, Duration::from_micros(200));
-    port.set_wanted(Time::ZERO, lane, true);
+    let mut uplink = UplinkScheduler::new(Tuning::default());
+    uplink.add_link(Time::ZERO, lane.link, Duration::from_micros(200));
+    uplink.set_wanted(lane, true);
     let (mut flight, mut link_free) = (std::collections::VecDeque::new(), 0.0f64);
     let (mut wakes, mut pauses, mut received) = (0, 0, 0);
     for ms in 0..20_000u64 {
@@ -102,14 +102,14 @@ fn rate_to_a_busy_child(pause_ms: u64) -> f64 {
         while ms >= wakes
             && let Some((_, bytes)) = flight.pop_front_if(|(through, _)| *through <= now.as_secs_f64())
         {
-            port.confirmed(now, lane, bytes, now);
+            uplink.confirmed(now, lane, bytes, now);
             received += if ms >= 10_000 { bytes } else { 0 };
         }
-        port.choose(now);
-        while let bytes @ 1.. = port.allowance(now, lane) {
+        uplink.choose(now);
+        while let bytes @ 1.. = uplink.allowance(now, lane) {
             link_free = link_free.max(now.as_secs_f64()) + bytes as f64 / BYTES_PER_S;
             flight.push_back((link_free, bytes));
-            port.sent(now, lane, bytes, false);
+            uplink.sent(now, lane, bytes, false);
         }
     }
     received as f64 / 10.0

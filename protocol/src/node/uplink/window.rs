@@ -2,7 +2,7 @@
 //!
 //! Times are seconds on the parent's clock.
 
-use super::gauge::Gauge;
+use super::rate::RateEstimator;
 use crate::Time;
 use std::collections::VecDeque;
 
@@ -10,7 +10,7 @@ use std::collections::VecDeque;
 pub const CHUNK_S: f64 = 0.003;
 /// What fits in one packet with its headers.
 const CHUNK_BYTES_MIN: f64 = 1100.0;
-/// The largest chunk that [`super::Port::allowance`] grants.
+/// The largest chunk that [`super::UplinkScheduler::allowance`] grants.
 pub const CHUNK_BYTES_MAX: u64 = 256 << 10;
 const CHUNKS_QUEUED: f64 = 2.0;
 const FIRST_QUEUE_S: f64 = 0.012;
@@ -24,7 +24,7 @@ const JITTER_S_MAX: f64 = 0.025;
 /// Two hosts' clocks part by less than this share.
 const CLOCK_DRIFT: f64 = 1e-3;
 const BATCH_S: f64 = 0.02;
-/// A chunk this late no longer holds the port: the child may be frozen.
+/// A chunk this late no longer holds the turn: the child may be frozen.
 const STALL_S: f64 = 0.1;
 /// A chunk this much later than its bytes explain, with the next ones right behind it, shows a pause.
 const PAUSE_S_MIN: f64 = 0.015;
@@ -32,32 +32,32 @@ const PAUSE_S_MAX: f64 = 1.0;
 const PAUSE_MEMORY_S: f64 = 2.0;
 /// Chunks are right behind each other if they come in this share of the time that they should take.
 const BUNCHED: f64 = 0.25;
-/// Beyond this latency, a full window means that the port is idle rather than busy.
+/// Beyond this latency, a full window means that the uplink is idle rather than busy.
 const FAR_S: f64 = 0.02;
 
 #[derive(Clone, Copy, Debug)]
 struct Chunk {
     bytes: u64,
     sent: f64,
-    /// When it is through the port if the lane is as fast as it is paced, and if it is as fast as measured.
+    /// When it is through the uplink if the lane is as fast as it is paced, and if it is as fast as measured.
     due: f64,
     through: f64,
     /// Nothing was queued before it, so its delay is latency.
     leads: bool,
-    /// The most lanes in the port with it, its own included.
-    crowd: u32,
+    /// The most lanes on the uplink with it, its own included.
+    overlap: u32,
 }
 
 #[derive(Debug, Default)]
-pub(super) struct Pipe {
+pub(super) struct Window {
     pub wanted: bool,
     pub mid_transfer: bool,
     /// Nothing will interrupt it soon, so it can queue enough to ride out a busy host.
     pub is_first: bool,
     /// The start and the expected end of what was sent since the last break.
-    pub stint: Option<(f64, f64)>,
-    pub gauge: Gauge,
-    /// When the gauge was last borne out.
+    pub turn: Option<(f64, f64)>,
+    pub estimator: RateEstimator,
+    /// When the rate was last borne out.
     pub checked: Option<f64>,
     /// How often it has been probed, and when last.
     pub probes: u32,
@@ -66,7 +66,7 @@ pub(super) struct Pipe {
     /// What a confirmation usually takes beyond the least round trip: busy hosts, radio links.
     jitter: f64,
     /// The least of our clock at a confirmation less the receiver's at the arrival, and the mean excess. This
-    /// shows jitter even while other lanes share the port.
+    /// shows jitter even while other lanes share the uplink.
     least_return: Option<f64>,
     return_jitter: f64,
     /// How long the receiver has lately stopped taking chunks that had reached it, as when its cores are all busy.
@@ -80,9 +80,9 @@ pub(super) struct Pipe {
     last_arrival: Option<Time>,
 }
 
-impl Pipe {
+impl Window {
     pub fn rate(&self) -> f64 {
-        self.gauge.rate().unwrap_or(UNMEASURED_BYTES_PER_S)
+        self.estimator.rate().unwrap_or(UNMEASURED_BYTES_PER_S)
     }
 
     pub fn latency(&self) -> f64 {
@@ -110,10 +110,10 @@ impl Pipe {
 
     pub fn is_full(&self, share: f64) -> bool {
         let queued = (self.pace(share) * CHUNK_S).max(CHUNK_BYTES_MIN) * CHUNKS_QUEUED;
-        let window =
+        let size =
             self.pace(share) * ((self.latency() + self.pause) * WINDOW_GAIN + self.reserve_s()) + queued;
         self.flight.len() >= FLIGHT_CHUNKS_MAX
-            || self.flight_bytes as f64 + CHUNK_BYTES_MIN / 2.0 > window.min(FLIGHT_BYTES_MAX)
+            || self.flight_bytes as f64 + CHUNK_BYTES_MIN / 2.0 > size.min(FLIGHT_BYTES_MAX)
     }
 
     /// When the next chunk may follow, if the window has room.
@@ -134,7 +134,7 @@ impl Pipe {
         self.stalls_at().is_some_and(|at| now >= at)
     }
 
-    /// Whether it only waits for confirmations, so that the port is free for another lane.
+    /// Whether it only waits for confirmations, so that the uplink is free for another lane.
     pub fn is_waiting(&self, now: f64) -> bool {
         self.is_stalled(now) || (self.is_far() && self.is_full(f64::INFINITY))
     }
@@ -143,7 +143,7 @@ impl Pipe {
         self.flight.front().is_some_and(|first| now > first.due + self.latency() + CHUNK_S)
     }
 
-    /// Seconds of the port that the chunks in flight still need.
+    /// Seconds of the uplink that the chunks in flight still need.
     pub fn backlog(&self, now: f64) -> f64 {
         match self.flight.back() {
             Some(_) if self.is_stalled(now) => 0.0,
@@ -153,8 +153,8 @@ impl Pipe {
         }
     }
 
-    /// Whether its chunks may still be in the port, where they would spoil another lane's timings.
-    pub fn is_in_port(&self, now: f64) -> bool {
+    /// Whether its chunks may still be on the uplink, where they would spoil another lane's timings.
+    pub fn is_on_uplink(&self, now: f64) -> bool {
         self.clears_at().is_some_and(|at| now < at)
     }
 
@@ -165,34 +165,41 @@ impl Pipe {
         }
     }
 
-    /// Whether it is now known to have been in the port at `then`, whatever was expected.
-    pub fn was_in_port(&self, then: f64, now: f64) -> bool {
+    /// Whether it is now known to have been on the uplink at `then`, whatever was expected.
+    pub fn was_on_uplink(&self, then: f64, now: f64) -> bool {
         let is_held_up = |first: &Chunk| first.sent < then && then < now - self.least_rtt + CHUNK_S;
         self.flight.front().is_some_and(is_held_up) && !self.is_stalled(now)
     }
 
-    /// Another lane has entered the port.
-    pub fn disturb(&mut self, now: f64, crowd: u32) {
+    /// Another lane has entered the uplink.
+    pub fn overlap_with(&mut self, now: f64, overlap: u32) {
         let gone = if self.is_far() { now - CHUNK_S } else { f64::MIN };
         self.flight
             .iter_mut()
             .rev()
             .take_while(|chunk| chunk.through > gone)
-            .for_each(|chunk| chunk.crowd = chunk.crowd.max(crowd));
+            .for_each(|chunk| chunk.overlap = chunk.overlap.max(overlap));
     }
 
     fn expected_s(&self, bytes: u64) -> f64 {
         bytes as f64 / (self.rate() * PACING_GAIN)
     }
 
-    pub fn send(&mut self, now: f64, bytes: u64, crowd: u32) {
+    pub fn send(&mut self, now: f64, bytes: u64, overlap: u32) {
         let start = self.flight.back().map_or(now, |last| last.due.max(now));
         let due = start + self.expected_s(bytes);
         let through =
             self.flight.back().map_or(now, |last| last.through.max(now)) + bytes as f64 / self.rate();
-        self.flight.push_back(Chunk { bytes, sent: now, due, through, leads: self.flight.is_empty(), crowd });
+        self.flight.push_back(Chunk {
+            bytes,
+            sent: now,
+            due,
+            through,
+            leads: self.flight.is_empty(),
+            overlap,
+        });
         self.flight_bytes += bytes;
-        self.stint = Some((self.stint.map_or(start, |(from, _)| from), through));
+        self.turn = Some((self.turn.map_or(start, |(from, _)| from), through));
     }
 
     fn note_pause(&mut self, gap: f64, took: f64, bytes: u64) {
@@ -205,9 +212,9 @@ impl Pipe {
     }
 
     /// Returns the size of the oldest chunk, which is the one confirmed.
-    pub fn confirm(&mut self, now: f64, arrived: Time, crowd: u32) -> Option<u64> {
+    pub fn confirm(&mut self, now: f64, arrived: Time, overlap: u32) -> Option<u64> {
         let mut chunk = self.flight.pop_front()?;
-        chunk.crowd = chunk.crowd.max(crowd);
+        chunk.overlap = chunk.overlap.max(overlap);
         self.flight_bytes -= chunk.bytes;
         self.confirmed_bytes += chunk.bytes;
         let round_trip = now - chunk.sent;
@@ -216,7 +223,7 @@ impl Pipe {
         let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
         let took = gap.min(round_trip - self.least_rtt).max(chunk.bytes as f64 * 1e-10);
         self.note_pause(gap, took, chunk.bytes);
-        if self.gauge.add(chunk.bytes, took, chunk.crowd, BATCH_S.max(self.least_rtt)) {
+        if self.estimator.add(chunk.bytes, took, chunk.overlap, BATCH_S.max(self.least_rtt)) {
             self.checked = Some(now);
         }
         let back = now - arrived.as_secs_f64();
@@ -226,8 +233,8 @@ impl Pipe {
         if chunk.leads {
             let extra = round_trip - self.least_rtt - chunk.bytes as f64 / self.rate();
             let extra = extra.clamp(0.0, 2.0 * JITTER_S_MAX);
-            // In company the delay may be the other lanes' doing.
-            if chunk.crowd == 1 {
+            // With overlap the delay may be the other lanes' doing.
+            if chunk.overlap == 1 {
                 self.jitter += (extra - self.jitter) * if extra > self.jitter { 0.3 } else { 0.05 };
             }
         }

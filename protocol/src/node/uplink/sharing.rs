@@ -1,20 +1,23 @@
-//! Finds out whether a parent's links take turns on one port or work side by side.
+//! Finds out whether a parent's links take turns on one uplink or work side by side.
 //!
-//! A chunk's *work* is the time that it takes with the port to itself. One port does at most a second of work
+//! A chunk's *work* is the time that it takes with the uplink to itself. One uplink does at most a second of work
 //! each second, however many lanes are open. Links side by side do more.
 
-use super::Direction;
+use super::lane::{Direction, Lane};
 
-const WINDOW_S: f64 = 0.1;
+/// Lanes are opened until their rates add up to this many times the best total seen. More than 1 keeps slow
+/// links busy beside fast ones, and finds a higher total; much more would only make every transfer late.
+pub(super) const OVERBOOKING: f64 = 2.0;
+const SAMPLE_S: f64 = 0.1;
 const RETRY_S: (f64, f64) = (0.25, 16.0);
-/// The work each second that opens the port, and that keeps it open.
+/// The work each second that opens the uplink, and that keeps it open.
 const WORK_TO_OPEN: f64 = 1.2;
 const WORK_TO_STAY: f64 = 1.1;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 enum Verdict {
     #[default]
-    OnePort,
+    Shared,
     OnTrial,
     SideBySide {
         doubted: bool,
@@ -23,10 +26,10 @@ enum Verdict {
 
 /// Sums over the time in which several lanes had chunks in flight.
 #[derive(Debug, Default)]
-struct Window {
+struct Sample {
     seconds: f64,
     lane_seconds: f64,
-    /// Only of lanes that were measured alone: the others' rates may be low because they shared one port.
+    /// Only of lanes that were measured alone: the others' rates may be low because they shared one uplink.
     work: f64,
     measured_lane_seconds: f64,
     bytes: [f64; 2],
@@ -36,19 +39,19 @@ struct Window {
 #[derive(Debug, Default)]
 pub(super) struct Sharing {
     verdict: Verdict,
-    window: Window,
+    sample: Sample,
     counted_to: f64,
     next_trial: f64,
     retry_s: f64,
     /// Bytes a second over all links, for each direction.
     total: [f64; 2],
-    /// The mean of the windows that came near the best total, which itself is lifted by every burst.
+    /// The mean of the samples that came near the best total, which itself is lifted by every burst.
     pub sustained: f64,
 }
 
 impl Sharing {
     pub fn is_open(&self) -> bool {
-        self.verdict != Verdict::OnePort
+        self.verdict != Verdict::Shared
     }
 
     pub fn is_side_by_side(&self) -> bool {
@@ -59,19 +62,29 @@ impl Sharing {
         self.total[direction as usize]
     }
 
+    /// Bytes a second that one of the open lanes can count on. Windows sized by it keep a fast link from
+    /// crowding slow ones out of the uplink's queue.
+    pub fn fair_share(&self, open: &[Lane], direction: Direction) -> f64 {
+        let lanes = open.iter().filter(|lane| lane.direction == direction).count();
+        match self.is_side_by_side() && lanes > 1 {
+            true => OVERBOOKING * self.total(direction).max(1e5) / lanes as f64,
+            false => f64::INFINITY,
+        }
+    }
+
     pub fn try_if_due(&mut self, now: f64) {
-        if self.verdict == Verdict::OnePort && now >= self.next_trial {
+        if self.verdict == Verdict::Shared && now >= self.next_trial {
             self.verdict = Verdict::OnTrial;
-            self.window = Window::default();
+            self.sample = Sample::default();
         }
     }
 
     /// To be called before the number of lanes with chunks in flight changes, and before `confirm`.
     pub fn advance(&mut self, now: f64, (lanes, measured): (usize, usize)) {
         if self.is_open() && lanes > 1 {
-            self.window.seconds += now - self.counted_to;
-            self.window.lane_seconds += (now - self.counted_to) * lanes as f64;
-            self.window.measured_lane_seconds += (now - self.counted_to) * measured as f64;
+            self.sample.seconds += now - self.counted_to;
+            self.sample.lane_seconds += (now - self.counted_to) * lanes as f64;
+            self.sample.measured_lane_seconds += (now - self.counted_to) * measured as f64;
         }
         self.counted_to = now;
     }
@@ -81,25 +94,25 @@ impl Sharing {
         if !self.is_open() {
             return;
         }
-        let window = &mut self.window;
-        window.work += ceiling.map_or(0.0, |rate| bytes as f64 / rate);
-        window.bytes[direction as usize] += bytes as f64;
+        let sample = &mut self.sample;
+        sample.work += ceiling.map_or(0.0, |rate| bytes as f64 / rate);
+        sample.bytes[direction as usize] += bytes as f64;
 
-        window.latency = window.latency.max(latency);
-        if window.seconds >= WINDOW_S.max(4.0 * window.latency) {
+        sample.latency = sample.latency.max(latency);
+        if sample.seconds >= SAMPLE_S.max(4.0 * sample.latency) {
             self.judge();
         }
     }
 
     fn judge(&mut self) {
-        let window = std::mem::take(&mut self.window);
-        let work = window.work / window.seconds;
-        let measured = window.measured_lane_seconds / window.seconds;
+        let sample = std::mem::take(&mut self.sample);
+        let work = sample.work / sample.seconds;
+        let measured = sample.measured_lane_seconds / sample.seconds;
         self.verdict = match self.verdict {
             Verdict::OnTrial if work > WORK_TO_OPEN => Verdict::SideBySide { doubted: true },
             Verdict::SideBySide { .. } if work > WORK_TO_STAY => Verdict::SideBySide { doubted: false },
             unchanged @ Verdict::SideBySide { .. }
-                if measured < 1.5 && window.lane_seconds > 2.0 * window.measured_lane_seconds =>
+                if measured < 1.5 && sample.lane_seconds > 2.0 * sample.measured_lane_seconds =>
             {
                 unchanged
             }
@@ -110,16 +123,16 @@ impl Sharing {
             _ => {
                 self.retry_s = (self.retry_s * 2.0).clamp(RETRY_S.0, RETRY_S.1);
                 self.next_trial = self.counted_to + self.retry_s;
-                Verdict::OnePort
+                Verdict::Shared
             }
         };
-        let seen = window.bytes[0].max(window.bytes[1]) / window.seconds;
+        let seen = sample.bytes[0].max(sample.bytes[1]) / sample.seconds;
         if seen > 0.8 * self.total[0].max(self.total[1]) {
             self.sustained += (seen - self.sustained) * if seen > 1.5 * self.sustained { 1.0 } else { 0.1 };
         }
         let crowded = work < 0.7 * measured;
-        for (total, bytes) in self.total.iter_mut().zip(window.bytes) {
-            let seen = bytes / window.seconds;
+        for (total, bytes) in self.total.iter_mut().zip(sample.bytes) {
+            let seen = bytes / sample.seconds;
             // A lower total says something about the uplink only if the lanes held each other up.
             *total += (seen - *total)
                 * if seen > *total {

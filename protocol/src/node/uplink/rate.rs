@@ -9,38 +9,38 @@ const BLEND: f64 = 0.2;
 const MARGIN_MAX: f64 = 0.5;
 
 #[derive(Clone, Copy, Debug, Default)]
-struct Pool {
+struct Batch {
     bytes: f64,
     seconds: f64,
     /// Its even share of those seconds.
     own_seconds: f64,
 }
 
-impl Pool {
+impl Batch {
     fn rate(self) -> Option<f64> {
         (self.bytes > 0.0).then(|| self.bytes / self.seconds.max(1e-7))
     }
 }
 
-/// The rate of a lane when it has the port to itself.
+/// The rate of a lane when it has the uplink to itself.
 #[derive(Debug, Default)]
-pub(super) struct Gauge {
+pub(super) struct RateEstimator {
     settled: Option<f64>,
     /// Whether a second batch has borne `settled` out.
     trusted: bool,
     /// The mean share by which batches miss the rate.
     spread: f64,
-    alone: Pool,
-    in_company: Pool,
+    alone: Batch,
+    overlapped: Batch,
     /// Of the odd batches in a row, the one nearest to `settled`.
     odd: f64,
     odd_count: usize,
 }
 
-impl Gauge {
+impl RateEstimator {
     /// Bytes a second. Until the first batch is full, it is what the samples so far give.
     pub fn rate(&self) -> Option<f64> {
-        let early = || [self.alone, self.in_company].into_iter().filter_map(Pool::rate).reduce(f64::max);
+        let early = || [self.alone, self.overlapped].into_iter().filter_map(Batch::rate).reduce(f64::max);
         self.settled.or_else(early)
     }
 
@@ -55,7 +55,12 @@ impl Gauge {
     }
 
     pub fn set(&mut self, rate: f64) {
-        *self = Gauge { settled: Some(rate), trusted: true, spread: self.spread, ..Gauge::default() };
+        *self = RateEstimator {
+            settled: Some(rate),
+            trusted: true,
+            spread: self.spread,
+            ..RateEstimator::default()
+        };
     }
 
     /// Whether the last batch disagreed with a rate that had been borne out.
@@ -63,20 +68,20 @@ impl Gauge {
         self.odd_count > 0
     }
 
-    /// Pools a sample into batches of `batch_s`. `crowd` is the most lanes that were in the port with it, itself
+    /// Gathers a sample into batches of `batch_s`. `overlap` is the most lanes that were on the uplink with it, itself
     /// included. Returns whether a batch has just borne the rate out.
-    pub fn add(&mut self, bytes: u64, seconds: f64, crowd: u32, batch_s: f64) -> bool {
-        let alone = crowd <= 1;
-        let pool = if alone { &mut self.alone } else { &mut self.in_company };
-        pool.bytes += bytes as f64;
-        pool.seconds += seconds;
-        pool.own_seconds += seconds / f64::from(crowd.max(1));
-        if pool.own_seconds < batch_s {
+    pub fn add(&mut self, bytes: u64, seconds: f64, overlap: u32, batch_s: f64) -> bool {
+        let alone = overlap <= 1;
+        let batch = if alone { &mut self.alone } else { &mut self.overlapped };
+        batch.bytes += bytes as f64;
+        batch.seconds += seconds;
+        batch.own_seconds += seconds / f64::from(overlap.max(1));
+        if batch.own_seconds < batch_s {
             return false;
         }
-        let pool = std::mem::take(pool);
-        // In company, the lane had anything from its even share of the time to all of it.
-        let (least, most) = (pool.bytes.max(1.0) / pool.seconds, pool.bytes.max(1.0) / pool.own_seconds);
+        let batch = std::mem::take(batch);
+        // With overlap, the lane had anything from its even share of the time to all of it.
+        let (least, most) = (batch.bytes.max(1.0) / batch.seconds, batch.bytes.max(1.0) / batch.own_seconds);
         let Some(rate) = self.settled else {
             self.settled = Some(if alone { least } else { least.max(self.alone.rate().unwrap_or(0.0)) });
             return false;
@@ -119,11 +124,11 @@ mod tests {
     use super::*;
 
     fn after(batches: &[(u64, u32)]) -> Option<f64> {
-        let mut gauge = Gauge::default();
-        for &(bytes, crowd) in batches {
-            gauge.add(bytes, 1.0, crowd, 0.1);
+        let mut estimator = RateEstimator::default();
+        for &(bytes, overlap) in batches {
+            estimator.add(bytes, 1.0, overlap, 0.1);
         }
-        gauge.rate()
+        estimator.rate()
     }
 
     #[test]
@@ -134,7 +139,7 @@ mod tests {
     }
 
     #[test]
-    fn company_lowers_the_rate_only_by_what_sharing_cannot_explain() {
+    fn overlap_lowers_the_rate_only_by_what_sharing_cannot_explain() {
         assert_eq!(after(&[(100, 1), (100, 1), (50, 2), (50, 2), (50, 2), (50, 2), (50, 2)]), Some(100.0));
         assert_eq!(after(&[(100, 1), (100, 1), (5, 2), (5, 2), (5, 2), (5, 2), (5, 2)]), Some(10.0));
     }

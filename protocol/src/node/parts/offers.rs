@@ -1,0 +1,74 @@
+//! Which children would get a task of which kind if they had the sending turn, and what could change that.
+
+use super::changes::Changes;
+use crate::node::api::{Violation, ensure};
+use crate::{KindId, LinkId, Priority};
+use rustc_hash::FxHashMap;
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+
+/// [`Priority::key`] of the task on offer.
+type Key = (Reverse<i64>, u64);
+
+#[derive(Default)]
+pub struct Offers {
+    by_kind: FxHashMap<KindId, (Key, Vec<LinkId>)>,
+    by_link: BTreeSet<(LinkId, Key, KindId)>,
+    /// Kinds whose offers or recalls depend on how fast the links are.
+    awaiting_rates: BTreeSet<KindId>,
+    /// Links with nothing to send until more bytes have arrived here.
+    awaiting_bytes: BTreeSet<LinkId>,
+    pub changes: Changes,
+}
+
+impl Offers {
+    pub fn set(&mut self, kind: KindId, priority: Priority, links: Vec<LinkId>) {
+        let key = priority.key();
+        let (old_key, old_links) = self.by_kind.remove(&kind).unwrap_or_default();
+        if old_links != links {
+            self.changes.links.mark_all(old_links.iter().chain(&links).copied());
+        }
+        if old_links != links || old_key != key {
+            old_links.iter().for_each(|&link| _ = self.by_link.remove(&(link, old_key, kind)));
+            self.by_link.extend(links.iter().map(|&link| (link, key, kind)));
+        }
+        if !links.is_empty() {
+            self.by_kind.insert(kind, (key, links));
+        }
+    }
+
+    pub fn remove_kind(&mut self, kind: KindId) {
+        self.set(kind, Priority::default(), Vec::new());
+        self.awaiting_rates.remove(&kind);
+    }
+
+    /// The most urgent first.
+    pub fn to(&self, link: LinkId) -> impl Iterator<Item = KindId> {
+        let onward = self.by_link.range((link, (Reverse(i64::MAX), 0), KindId(0))..);
+        onward.take_while(move |it| it.0 == link).map(|it| it.2)
+    }
+
+    pub fn await_rates(&mut self, kind: KindId) {
+        self.awaiting_rates.insert(kind);
+    }
+
+    pub fn rates_changed(&mut self) {
+        self.changes.kinds.mark_all(std::mem::take(&mut self.awaiting_rates));
+    }
+
+    pub fn await_bytes(&mut self, link: LinkId) {
+        self.awaiting_bytes.insert(link);
+    }
+
+    pub fn bytes_arrived(&mut self) {
+        self.changes.links.mark_all(std::mem::take(&mut self.awaiting_bytes));
+    }
+
+    pub fn validate(&self) -> Result<(), Violation> {
+        let offers = self
+            .by_kind
+            .iter()
+            .flat_map(|(&kind, (key, links))| links.iter().map(move |&it| (it, *key, kind)));
+        ensure(offers.collect::<BTreeSet<_>>() == self.by_link, "offers", "the two indexes differ")
+    }
+}

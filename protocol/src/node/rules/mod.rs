@@ -1,0 +1,10 @@
+//! The rules of `docs/protocol.md`, as functions over the parts. `events` and `settle` call the others.
+
+mod attempts;
+pub mod events;
+mod feed;
+pub mod files;
+mod own;
+mod rebalance;
+pub mod settle;
+pub mod tree;

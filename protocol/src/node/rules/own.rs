@@ -1,0 +1,131 @@
+//! Starting and ending tasks on the node's own slots.
+
+use super::attempts;
+use crate::node::api::Action;
+use crate::node::parts::buffers::Queue;
+use crate::node::parts::cache::Pinned;
+use crate::node::parts::slots::{Run, needs_of};
+use crate::node::state::State;
+use crate::{Answer, AttemptId, CPU, Finished, HoldId, Kind, KindId, MEMORY, Outcome, Slots, Task, Up};
+use std::sync::Arc;
+use std::time::Duration;
+
+/// Brings the kind's place in the start queue up to date.
+pub fn requeue(state: &mut State, id: KindId) {
+    match state.kinds.runnable(id) {
+        Some(kind) => state.start_queue.set(id, &kind.needs, state.first_ready(id).map(|it| it.0)),
+        None => state.start_queue.remove(id),
+    }
+}
+
+/// Starts tasks in order of priority. One that does not fit holds slots back from those behind it.
+pub fn start_ready(state: &mut State) {
+    let mut held_back = Slots::default();
+    let mut is_contended = !state.holds.is_empty();
+    while let Some(id) = state.start_queue.first()
+        && let Some((_, queue, at)) = state.first_ready(id)
+        && let Some(kind) = state.kinds.get(id).cloned()
+    {
+        let task = &state.buffers.queue(queue)[at];
+        let needs = needs_of(task, &kind);
+        let fits = state.room(needs, task.estimate, &held_back) > 0;
+        if fits || !is_contended && state.slots.can_pipeline(task, needs) {
+            if queue == Queue::Pulled(id) {
+                state.demand.depart(id);
+            }
+            state.buffers.take_at(queue, at).into_iter().for_each(|task| start(state, task, &kind, fits));
+            requeue(state, id);
+        } else if state.holds.room_beside(state.now, &state.slots, needs, task.estimate) == 0 {
+            // One that waits only for a reservation must leave the gap to shorter tasks.
+            state.start_queue.skip_kind(id);
+        } else {
+            state.start_queue.skip_group(id);
+            if state.start_queue.first().is_some() {
+                held_back.add(&worth_holding(needs, state.slots.free()));
+                is_contended |= state.slots.free().get(CPU) < needs.get(CPU);
+            }
+        }
+    }
+    state.start_queue.rewind();
+}
+
+/// Cores are not kept idle for a task that also waits for something rarer, such as a GPU.
+fn worth_holding(needs: &Slots, free: &Slots) -> Slots {
+    let mut rare = Slots::default();
+    for (name, need) in needs.iter() {
+        if name != CPU && name != MEMORY && free.get(name) < need {
+            rare.set(name, need);
+        }
+    }
+    if rare.slot_total() > 0 { rare } else { needs.clone() }
+}
+
+fn start(state: &mut State, task: Pinned<Task>, kind: &Arc<Kind>, in_new_slot: bool) {
+    if state.is_under_way(task.id) {
+        return;
+    }
+    let kind = match task.needs {
+        Some(_) => Arc::new(Kind { needs: needs_of(&task, kind).clone(), ..Kind::clone(kind) }),
+        None => kind.clone(),
+    };
+    let (started, worker) = (Arc::clone(&task), state.family.me().worker);
+    let run = Run { task, kind: kind.clone(), since: state.now, is_released: false };
+    let copies = state.slots.start(run, in_new_slot);
+    state.outbox.up(Up::Started { id: started.id, worker, ran: Duration::ZERO });
+    state.outbox.act(Action::Start { task: started, kind, copies });
+}
+
+/// With no outcome, it never started after all.
+pub fn ended(state: &mut State, id: AttemptId, outcome: Option<Outcome>) {
+    let Some(run) = state.slots.end(state.now, id) else { return };
+    state.changed.kinds.mark(run.task.kind);
+    outcome.iter().flat_map(Outcome::blobs).for_each(|blob| state.set_held(blob, blob.size));
+    match outcome {
+        _ if run.is_released => {}
+        Some(outcome) => {
+            let finished = Finished { id, worker: state.family.me().worker, outcome };
+            let finished = state.cache.pin_outputs(Arc::new(finished));
+            attempts::keep_result(state, finished);
+        }
+        None => state.outbox.up(Up::Returned(id)),
+    }
+}
+
+pub fn stop(state: &mut State, pick: impl Fn(&Task) -> bool) {
+    let mut ids: Vec<AttemptId> =
+        state.slots.runs().filter(|run| pick(&run.task)).map(|run| run.task.id).collect();
+    ids.sort_unstable();
+    ids.into_iter().for_each(|id| state.outbox.act(Action::Stop(id)));
+}
+
+pub fn tend_holds(state: &mut State) {
+    if state.family.context().rooted {
+        state.holds.lapsed(state.now).into_iter().for_each(|id| unhold(state, id));
+    }
+    let ready_copies = |hold| {
+        state.buffers.queue(Queue::Gang(hold)).iter().filter(|task| state.cache.has_inputs(task)).count()
+    };
+    for hold in state.holds.grant(&mut state.slots, ready_copies) {
+        state.outbox.up(Up::Answer(Answer::Granted { hold, node: state.family.me().id() }));
+    }
+}
+
+pub fn unhold(state: &mut State, id: HoldId) {
+    state.holds.remove(id, &mut state.slots);
+    let copies = state.buffers.take_all(Queue::Gang(id));
+    state.hand_back(copies);
+}
+
+pub fn go(state: &mut State, id: HoldId) {
+    if !state.holds.go(id) {
+        return;
+    }
+    for task in state.buffers.take_all(Queue::Gang(id)) {
+        match state.kinds.get(task.kind).filter(|_| state.cache.has_inputs(&task)).cloned() {
+            Some(kind) if state.holds.spend(id, needs_of(&task, &kind), &mut state.slots) => {
+                start(state, task, &kind, true);
+            }
+            _ => state.hand_back([task]),
+        }
+    }
+}
