@@ -1,6 +1,6 @@
 //! The network of a topology, for the simulator and the emulator alike.
 //!
-//! It knows rate, delay and each parent's shared port, which it divides evenly by time among the lanes that
+//! It knows rate, delay and each parent's shared uplink, which it divides evenly by time among the lanes that
 //! have packets. It has no priorities and does not look into packets. Times are seconds.
 
 use crate::topology::Node;
@@ -76,7 +76,7 @@ struct Queue<P> {
     last_delayed: f64,
 }
 
-/// A port or one direction of an uplink.
+/// A parent's uplink where it is shared by time, or else one direction of it.
 #[derive(Default)]
 struct Server {
     /// The service that a lane would have had if it had always been busy.
@@ -144,7 +144,7 @@ impl<P> Wire<P> {
     pub fn send(&mut self, now: f64, node: usize, direction: Direction, bytes: usize, packet: P) {
         let lane = 2 * node + direction as usize;
         self.queues[lane].bytes += bytes;
-        // The port is at the parent's end, so the delay comes before it on the way up.
+        // The uplink is at the parent's end, so the delay comes before it on the way up.
         match direction {
             Direction::Up => self.delay(now, lane, Event::Reaches { lane, bytes, packet }),
             Direction::Down => self.enqueue(now, lane, bytes, packet),
@@ -262,7 +262,7 @@ mod tests {
     }
 
     #[test]
-    fn one_port_is_shared_evenly_by_time() {
+    fn one_uplink_is_shared_evenly_by_time() {
         assert_eq!(arrivals(None), [12.0, 13.0]);
     }
 

@@ -8,6 +8,7 @@ mod attempts;
 mod feeding;
 mod files;
 mod needs;
+mod scale;
 mod script;
 mod slots;
 mod transcript;

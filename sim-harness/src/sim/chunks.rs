@@ -1,4 +1,4 @@
-//! Carries file bytes as the live nodes do: in chunks that the port paces and the receiver confirms.
+//! Carries file bytes as the live nodes do: in chunks that the parent paces and the receiver confirms.
 
 use super::pool::{Carrier, Connection, Pool};
 use crate::topology::Topology;

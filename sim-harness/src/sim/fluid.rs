@@ -7,7 +7,7 @@ use sapwood_protocol::node::{Event, Transfer};
 use std::time::Duration;
 
 pub struct Fluid {
-    /// For each parent: the lane that has its port, and when that transfer will end.
+    /// For each parent: the lane that has the turn, and when that transfer will end.
     flowing: Vec<Option<(Lane, f64)>>,
     /// For each child: the seconds that its shelved transfer still needs.
     shelved: Vec<Option<f64>>,

@@ -53,7 +53,7 @@ pub fn simulate(topology: &Topology, settings: Settings) -> anyhow::Result<Run> 
     let children = topology.children();
     for (at, machine) in pool.machines_mut() {
         let uplink = machine.uplink_mut();
-        nodes[at].uplink = uplink.uplink();
+        nodes[at].uplink = uplink.total_rate();
         for &link in uplink.ranked() {
             nodes[children[at][link.0 as usize]].link = Some(uplink.estimate(link));
         }

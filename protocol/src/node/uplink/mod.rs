@@ -2,8 +2,9 @@
 //! each link is.
 //!
 //! Flow control is the parent's in both directions. Down, it writes a chunk and the child acknowledges it;
-//! up, it asks for a chunk and the child sends it. After any event, and at [`UplinkScheduler::next_deadline`], a driver
-//! calls [`UplinkScheduler::choose`] and then moves what [`UplinkScheduler::allowance`] grants to each chosen lane.
+//! up, it asks for a chunk and the child sends it. After any event, and at
+//! [`UplinkScheduler::next_deadline`], a driver calls [`UplinkScheduler::choose`] and then moves what
+//! [`UplinkScheduler::allowance`] grants to each chosen lane.
 
 mod choice;
 mod lane;

@@ -1,4 +1,5 @@
-//! Which lanes are on the uplink together. Only a chunk that overlapped no other lane's shows the rate of its link.
+//! Which lanes are on the uplink together. Only a chunk that overlapped no other lane's shows the rate
+//! of its link.
 
 use super::lane::{Direction, Lane};
 use super::links::Links;

@@ -68,8 +68,8 @@ impl RateEstimator {
         self.odd_count > 0
     }
 
-    /// Gathers a sample into batches of `batch_s`. `overlap` is the most lanes that were on the uplink with it, itself
-    /// included. Returns whether a batch has just borne the rate out.
+    /// Gathers a sample into batches of `batch_s`. `overlap` is the most lanes that were on the uplink with it,
+    /// itself included. Returns whether a batch has just borne the rate out.
     pub fn add(&mut self, bytes: u64, seconds: f64, overlap: u32, batch_s: f64) -> bool {
         let alone = overlap <= 1;
         let batch = if alone { &mut self.alone } else { &mut self.overlapped };
