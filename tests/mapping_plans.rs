@@ -42,14 +42,8 @@ impl Bench {
         plan.settings.map = Some("auto".to_owned());
         let blob = |file: u32| Blob { id: BlobId([file as u8; 32]), size: input_bytes };
         let files = (0..plan.file_count()).map(blob).collect();
-        let record = self.scheduler.accept(&plan, None, 0).unwrap();
-        self.scheduler.add_job(NewJob {
-            record,
-            plan: Arc::new(plan),
-            files,
-            done: Vec::new(),
-            results: Vec::new(),
-        });
+        let record = self.scheduler.accept(&plan, None, 0, false).unwrap();
+        self.scheduler.add_job(NewJob { record, plan: Arc::new(plan), files, ..NewJob::default() });
     }
 
     fn after(&mut self, millis: u64) -> Vec<Down> {

@@ -1,10 +1,10 @@
 //! Jobs of a client in the root's own process, whose files are lent to the store and not copied.
 
 use crate::actor::Actor;
-use crate::api::{Reason, Reply};
+
 use crate::record::TaskRecord;
-use crate::scheduler::NewJob;
-use crate::service::Service;
+use crate::scheduler::{NewJob, Unsendable};
+use crate::service::{Service, refused};
 use crate::{ClientError, Root};
 use sapwood_plan::{LocalFile, Plan};
 use sapwood_protocol::{Blob, JobId, TaskIndex};
@@ -38,17 +38,23 @@ impl Root {
         let id = self.local().wait_for(async move {
             service
                 .change(move |actor| {
-                    let record = actor.scheduler.accept(&plan, None, rand::random());
-                    let record = record
-                        .map_err(|cause| Box::new(Reply::Invalid(Reason::new("job_refused", cause))))?;
+                    let record = actor.scheduler().accept(&plan, None, rand::random(), false);
+                    let record = record.map_err(refused)?;
                     let id = record.id;
-                    actor.scheduler.core.keep_inputs(id, loans.iter().map(|(blob, _)| *blob).collect());
-                    actor.inputs_added();
+                    actor.scheduler().keep_inputs(id, loans.iter().map(|(blob, _)| *blob).collect());
+                    actor.driver.inputs_added();
                     loans
                         .into_iter()
                         .for_each(|(blob, file)| actor.hub.store.lend(blob, file.path, file.modified));
                     actor.plans.insert(id, plan.clone());
-                    actor.scheduler.add_job(NewJob { record, plan, files: known, done, results });
+                    actor.scheduler().add_job(NewJob {
+                        record,
+                        plan,
+                        files: known,
+                        done,
+                        results,
+                        additions: Vec::new(),
+                    });
                     Ok(id)
                 })
                 .await
@@ -66,7 +72,7 @@ impl Root {
     /// These tasks' outputs and logs are with the user now, so the root may delete its copies.
     pub fn landed(&self, job: JobId, tasks: Vec<TaskIndex>) {
         let _ =
-            self.service.calls.blocking_send(Box::new(move |actor| actor.scheduler.core.landed(job, &tasks)));
+            self.service.calls.blocking_send(Box::new(move |actor| actor.scheduler().landed(job, &tasks)));
     }
 }
 
@@ -80,7 +86,7 @@ fn hash_and_lend(
     while files.peek().is_some() {
         let (began, mut hashed) = (Instant::now(), Vec::new());
         while let Some(file) = files.next_if(|_| hashed.is_empty() || began.elapsed() < HASH_SPACING) {
-            hashed.push((file.hash().map_err(|error| error.to_string()), file));
+            hashed.push((file.hash().map_err(|error| Unsendable(error.to_string())), file));
         }
         let blobs = hashed.iter().map(|(blob, _)| blob.clone().unwrap_or_default());
         hashes.write().unwrap_or_else(PoisonError::into_inner).extend(blobs);
@@ -88,8 +94,8 @@ fn hash_and_lend(
             for (blob, file) in &hashed {
                 blob.iter().for_each(|&blob| actor.hub.store.lend(blob, file.path.clone(), file.modified));
             }
-            actor.inputs_added();
-            actor.scheduler.core.hashed(job, hashed.into_iter().map(|(blob, _)| blob).collect());
+            actor.driver.inputs_added();
+            actor.scheduler().hashed(job, hashed.into_iter().map(|(blob, _)| blob).collect());
         };
         if service.calls.blocking_send(Box::new(lend)).is_err() {
             return;

@@ -4,17 +4,28 @@
 //! runs it, commits its records to the journal, and answers each [`Client`].
 
 mod actor;
+#[doc(hidden)]
+pub mod driver;
 mod in_place;
+#[doc(hidden)]
 pub mod journal;
 mod local;
+#[doc(hidden)]
 pub mod memo;
 pub mod policies;
+#[doc(hidden)]
+pub mod policy;
 pub mod record;
+mod refusal;
 mod restore;
+#[doc(hidden)]
 pub mod scheduler;
 mod service;
 mod start;
+#[doc(hidden)]
+pub mod state;
 
 pub use in_place::InPlace;
+pub use refusal::Refusal;
 pub use sapwood_client::{Client, ClientError, Downloads, api};
 pub use start::{Root, RootConfig, RootError};

@@ -4,6 +4,9 @@ use crate::memo::{Memo, Memos};
 pub use sapwood_client::record::{State, TaskRecord, Tries};
 use sapwood_protocol::{AttemptId, Blob, JobId, TaskIndex};
 
+/// Why a job was halted when its user cancelled it.
+pub const CANCELLED: &str = "cancelled by the user";
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Counts {
     pub done: u32,
@@ -77,4 +80,11 @@ pub enum Record {
 pub struct Batch {
     pub records: Vec<Record>,
     pub releases: Vec<AttemptId>,
+}
+
+#[derive(Debug, Default)]
+pub struct Commit {
+    pub batch: Batch,
+    /// Going in, blobs that may be of no more use. Coming out, those that no job refers to.
+    pub spare: Vec<Blob>,
 }

@@ -35,11 +35,11 @@ pub fn restore(
     for record in unfinished {
         // A job with no description was meant to end with the process that made it.
         let (job, may_end) = (record.id, salvage || record.submission.is_none());
-        match load_job(&hub.store, &reader, record).map_err(|cause| cause.to_string()) {
+        match load_job(&hub.store, &reader, record, |_| false).map_err(|cause| cause.to_string()) {
             Ok(job) => scheduler.add_job(job),
             Err(cause) if may_end => {
                 tracing::warn!("job {job} cannot go on, and what is left of it is cancelled: {cause}");
-                scheduler.core.write_off(job, &cause);
+                scheduler.write_off(job, &cause);
             }
             Err(cause) => {
                 return Err(JournalError {

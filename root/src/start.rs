@@ -237,7 +237,7 @@ fn listen(
         tickets.addresses = net::advertised(bound);
     }
     for role in [Role::Client, Role::Node] {
-        tickets.standing(role, |id| scheduler.core.is_revoked(id))?;
+        tickets.standing(role, |id| scheduler.is_revoked(id))?;
     }
     Ok((tickets, listener))
 }

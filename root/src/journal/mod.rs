@@ -20,9 +20,10 @@ mod upgrade;
 mod wal;
 mod write;
 
+pub use crate::record::Commit;
 pub use error::{Fault, JournalError};
 pub use format::FORMAT;
 pub use read::Reader;
 pub use reserve::make_room_to_start;
 pub use salvage::salvage;
-pub use write::{Commit, Writer};
+pub use write::Writer;

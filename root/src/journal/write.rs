@@ -9,19 +9,12 @@ use super::schema::{self, checkpoint};
 use super::tally::{self, Tally};
 use super::upgrade::upgrade;
 use super::{rows, sweep};
-use crate::record::{Batch, Record};
+use crate::record::{Commit, Record};
 use rusqlite::Connection;
 use sapwood_node::store::Store;
 use sapwood_protocol::{Blob, JobId};
 use std::fs::File;
 use std::path::{Path, PathBuf};
-
-#[derive(Debug, Default)]
-pub struct Commit {
-    pub batch: Batch,
-    /// Going in, blobs that may be of no more use. Coming out, those that no job refers to.
-    pub spare: Vec<Blob>,
-}
 
 pub struct Writer {
     path: PathBuf,

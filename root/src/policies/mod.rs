@@ -1,12 +1,12 @@
-//! The policies at work in a live root. Each binds pure code from `sapwood-schedulers` to the scheduler's core.
+//! The policies at work in a live root. Each binds pure code from `sapwood-schedulers` to [`crate::policy`].
 
 pub mod mapping;
 pub mod utility;
-pub mod wide;
+mod wide;
 pub mod workflow;
 
 use crate::memo::Memos;
-use crate::scheduler::{Core, Policy};
+use crate::policy::{Policy, View};
 
 /// The flags of `sapwood root` that choose among policies.
 #[derive(clap::Args, Clone, Debug, Default)]
@@ -20,9 +20,11 @@ pub struct Choices {
 }
 
 /// `memos` is what they saved before the last restart.
-pub(crate) fn all(core: &Core, memos: &Memos) -> Vec<Box<dyn Policy>> {
-    [wide::open, mapping::open, utility::open, workflow::open]
-        .iter()
-        .filter_map(|open| open(core, memos))
-        .collect()
+pub(crate) fn all(view: &View, choices: &Choices, memos: &Memos) -> Vec<Box<dyn Policy>> {
+    vec![
+        Box::new(wide::WidePolicy::new(view, &choices.batch, memos)),
+        Box::new(mapping::MapPolicy::default()),
+        Box::new(utility::ValuePolicy::new(&choices.utility, memos)),
+        Box::new(workflow::WorkflowPolicy::new(choices.workflow.workflows)),
+    ]
 }

@@ -1,254 +1,250 @@
-//! Jobs coming and going: submit, cancel, retry, forget.
+//! Jobs coming, growing and going: submit, append, cancel, retry, forget.
 
-use super::job::{Job, Phase};
-use super::policy::Notice;
-use super::{Core, Scheduler};
-use crate::memo::Memo;
+use super::core::Core;
+use super::tracking::{abandon, recall, stop};
+use crate::policy::Notice;
 use crate::record::{JobRecord, Record, State, TaskRecord, Tries};
-use sapwood_plan::Plan;
-use sapwood_protocol::{AttemptId, Blob, Command, Down, JobId, TaskIndex};
+use crate::refusal::Refusal;
+use crate::state::{Job, NewPart, Offer, Part, Phase, StepState, Tasks, Unsendable, Usage};
+use sapwood_plan::{Plan, Step};
+use sapwood_protocol::{AttemptId, Blob, Command, Down, JobId, Kind, NodeId, TaskIndex};
 use std::sync::Arc;
 
-/// The most jobs with work left.
-const ACTIVE_JOBS_MAX: usize = 100_000;
-
 /// A job to add, new or from the journal.
+#[derive(Default)]
 pub struct NewJob {
     pub record: JobRecord,
     pub plan: Arc<Plan>,
-    /// May be only the first of the plan's files; see [`Core::hashed`].
+    /// May be only the first of the plan's files; see [`super::Scheduler::hashed`].
     pub files: Vec<Blob>,
+    /// In order. Those whose tasks are all done may be left out.
+    pub additions: Vec<NewPart>,
     /// Tasks that have succeeded and that nothing depends on.
     pub done: Vec<TaskIndex>,
     /// What is known of other tasks.
     pub results: Vec<TaskRecord>,
 }
 
-impl Scheduler {
-    /// Checks a plan and gives it a number. Pass the record on to [`Scheduler::add_job`].
-    pub fn accept(&mut self, plan: &Plan, submission: Option<Blob>, token: u64) -> Result<JobRecord, String> {
-        self.policies.iter().try_for_each(|policy| policy.check(plan))?;
-        let core = &mut self.core;
-        if core.jobs.len() >= ACTIVE_JOBS_MAX || core.next_job == JobId::MAX {
-            return Err(format!(
-                "a root takes at most {ACTIVE_JOBS_MAX} unfinished jobs; put more tasks in each"
-            ));
-        }
-        core.next_job += 1;
-        core.save(Memo::NextJob(core.next_job));
-        Ok(JobRecord {
-            id: core.next_job - 1,
-            name: plan.name.clone(),
-            epoch: core.epoch,
-            submission,
-            token,
-            total: plan.len(),
-            submitted: core.unix_time(core.now),
-            ..JobRecord::default()
-        })
+pub fn add_job(core: &mut Core, new: NewJob, is_claimed: impl Fn(&Step) -> bool) {
+    let NewJob { record, plan, files, additions, done, results } = new;
+    let id = record.id;
+    if core.jobs.record(id).is_none() {
+        core.ledger.write(Record::Inputs(id, files.iter().copied().chain(record.submission).collect()));
     }
+    if core.jobs.is_empty() {
+        core.meter.restart();
+    }
+    let main = Part::new(NewPart { first: 0, plan, files }, &core.estimator, is_claimed);
+    let mut tasks = Tasks::new(main, |kind| core.kinds.key_for(kind));
+    let firsts: Vec<TaskIndex> = std::iter::once(0).chain(additions.iter().map(|part| part.first)).collect();
+    for addition in additions {
+        tasks.append(Part::new(addition, &core.estimator, |_| false), |kind| core.kinds.key_for(kind));
+    }
+    tasks.skip_to(record.total);
+    done.into_iter().for_each(|task| tasks.succeed(task, &[]));
+    let usage = starting_usage(core, &tasks);
+    let (is_restored, is_on_record) = (record.epoch < core.epoch, core.ledger.durable(id).is_some());
+    let mut job = Job::new(record, tasks, usage, is_restored, is_on_record);
+    for result in results {
+        match result.state {
+            State::Done => job.tasks.succeed(result.task, &result.outputs),
+            State::Failed => job.tasks.fail(result.task),
+            _ => {}
+        }
+        if result.state != State::Done {
+            job.tries.insert(result.task, result.tries);
+        }
+    }
+    if job.record.halted.is_some() {
+        job.tasks.cancel_rest();
+    }
+    firsts.iter().for_each(|&first| job.tasks.start_part(first, Vec::new()));
+    firsts.iter().for_each(|&first| job.shed(first));
+    core.jobs.insert(job);
+    core.notices.push(Notice::JobAdded(id));
+    reopen(core, id);
+}
 
-    pub fn add_job(&mut self, new: NewJob) {
-        let NewJob { record, plan, files, done, results } = new;
-        let (core, id) = (&mut self.core, record.id);
-        if core.ended.remove(&id).is_none() {
-            let inputs = files.iter().copied().chain(record.submission).collect();
-            core.keep_inputs(id, inputs);
-        }
-        if core.jobs.is_empty() {
-            core.restart_measuring();
-        }
-        let mut job = Job::new(record, plan.clone(), files);
-        job.restored = job.record.epoch < core.epoch;
-        for (state, step) in job.steps.iter_mut().zip(&plan.steps) {
-            state.claimed = self.policies.iter().any(|policy| policy.claims(&plan, step));
-        }
-        core.notices.push(Notice::JobAdded(id));
-        let notices = &mut core.notices;
-        done.into_iter().filter(|&task| task < plan.len()).for_each(|task| job.succeed(task, &[], notices));
-        for result in results.into_iter().filter(|result| result.task < plan.len()) {
-            match result.state {
-                State::Done => job.succeed(result.task, &result.outputs, notices),
-                State::Failed => job.fail(result.task, notices),
-                _ => {}
-            }
-            if result.state != State::Done {
-                job.tries.insert(result.task, result.tries);
-            }
-        }
-        if job.record.halted.is_some() {
-            job.cancel_rest(notices);
-        }
-        job.advance_prepared(notices);
-        job.usage = core.starting_usage(&job);
-        core.jobs.insert(id, job);
-        core.reopen(id);
+/// A new job starts level with those that it competes with: it is owed nothing for the time before it came.
+fn starting_usage(core: &Core, tasks: &Tasks) -> Usage {
+    let needs_of = |tasks: &Tasks| -> Vec<_> {
+        tasks.lots().iter().filter_map(|lot| Some(&core.kinds.get(lot.key)?.kind().needs)).collect()
+    };
+    let (own, standing, now) = (needs_of(tasks), (tasks.main().plan().settings.priority, 0), core.now());
+    let peers = || core.jobs.busy().filter(|other| other.standing() == standing);
+    let rivals = peers().filter(|other| needs_of(&other.tasks).iter().any(|needs| own.contains(needs)));
+    let level = rivals.map(|other| other.used(now)).reduce(f64::min);
+    Usage::starting_at(
+        level.or_else(|| peers().map(|other| other.used(now)).reduce(f64::max)).unwrap_or(0.0),
+        now,
+    )
+}
+
+/// The job must be open, and `new.first` its total so far.
+pub fn append(core: &mut Core, id: JobId, new: NewPart) {
+    let Some(job) = core.jobs.get_mut(&id) else { return };
+    let (first, avoid) = (new.first, job.health.avoided());
+    let mut part = Part::new(new, &core.estimator, |_| false);
+    part.change_steps(|step| set_avoid(step, &avoid));
+    job.is_newcomer |= job.left() == 0;
+    job.tasks.append(part, |kind| core.kinds.key_for(kind));
+    job.tasks.start_part(first, Vec::new());
+    job.shed(first);
+    core.ledger.job_changed(id);
+}
+
+pub fn close(core: &mut Core, id: JobId) {
+    if let Some(job) = core.jobs.get_mut(&id).filter(|job| job.record.open) {
+        job.record.open = false;
+        core.ledger.job_changed(id);
     }
 }
 
-impl Job {
-    fn cancel_rest(&mut self, notices: &mut Vec<Notice>) {
-        for task in 0..self.plan.len() {
-            if !self.phase(task).is_final() {
-                self.enter(task, Phase::Cancelled, notices);
+/// Ends an unfinished job of the journal that cannot be read back. Its results stay.
+pub fn write_off(core: &mut Core, id: JobId, cause: &str) {
+    if let Some(record) = core.jobs.record_mut(id) {
+        record.counts.cancelled += record.total.saturating_sub(record.counts.ended());
+        (record.halted, record.finished, record.open) =
+            (Some(cause.to_owned()), Some(core.timing.unix_now()), false);
+        core.ledger.job_changed(id);
+    }
+}
+
+pub fn hashed(core: &mut Core, id: JobId, files: Vec<Result<Blob, Unsendable>>) {
+    if let Some(job) = core.jobs.get_mut(&id) {
+        core.ledger.write(Record::Inputs(id, files.iter().flatten().copied().collect()));
+        job.tasks.start_part(0, files);
+    }
+}
+
+/// Closes the job, and cancels every task that has not ended.
+pub fn halt(core: &mut Core, id: JobId, reason: &str) {
+    close(core, id);
+    let Some(job) = core.jobs.get_mut(&id).filter(|job| job.left() > 0) else { return };
+    job.record.halted = Some(reason.to_owned());
+    job.tasks.cancel_rest();
+    job.live().collect::<Vec<_>>().into_iter().for_each(|attempt| stop(core, attempt));
+    core.ledger.job_changed(id);
+}
+
+/// Runs the failed and cancelled tasks of an active job again. Returns how many.
+pub fn retry(core: &mut Core, id: JobId) -> u32 {
+    let Some(job) = core.jobs.get_mut(&id) else { return 0 };
+    let counts = job.tasks.counts();
+    (job.record.halted, job.health) = Default::default();
+    for task in job.tasks.all_in(Phase::Failed) {
+        let tries = job.tries.entry(task).or_default();
+        *tries =
+            Tries { started: tries.started, spent: std::mem::take(&mut tries.spent), ..Tries::default() };
+        core.ledger
+            .write(Record::Task(id, TaskRecord { task, tries: tries.clone(), ..TaskRecord::default() }));
+    }
+    job.revive(None);
+    update_avoided(core, id);
+    reopen(core, id);
+    counts.failed + counts.cancelled
+}
+
+/// Call it when a job may have got tasks back.
+pub fn reopen(core: &mut Core, id: JobId) {
+    if let Some(job) = core.jobs.get_mut(&id).filter(|job| !job.is_over()) {
+        (job.record.finished, job.is_newcomer) = (None, true);
+        if std::mem::take(&mut job.has_ended) {
+            core.notices.push(Notice::JobAdded(id));
+        }
+    }
+    core.ledger.job_changed(id);
+}
+
+/// Lets `change` alter the kinds of a job's steps, and rounds their needs anew.
+pub fn regroup(core: &mut Core, id: JobId, change: impl FnMut(&mut StepState)) {
+    if let Some(job) = core.jobs.get_mut(&id) {
+        job.tasks.regroup(change, |kind| core.kinds.key_for(kind));
+    }
+    refresh(core);
+}
+
+fn set_avoid(step: &mut StepState, avoid: &[NodeId]) {
+    if step.kind.avoid != avoid {
+        step.kind = Arc::new(Kind { avoid: avoid.to_vec(), ..Kind::clone(&step.kind) });
+    }
+}
+
+/// Brings the job's kinds in line with the nodes that its health says to avoid.
+pub fn update_avoided(core: &mut Core, id: JobId) {
+    let Some(job) = core.jobs.get(&id) else { return };
+    let (avoid, live): (_, Vec<AttemptId>) = (job.health.avoided(), job.live().collect());
+    if job.tasks.parts().flat_map(Part::steps).any(|step| step.kind.avoid != avoid) {
+        _ = if avoid.is_empty() { core.agenda.avoiding.remove(&id) } else { core.agenda.avoiding.insert(id) };
+        live.into_iter().for_each(|attempt| recall(core, attempt));
+        if let Some(job) = core.jobs.get_mut(&id) {
+            job.tasks.regroup(|step| set_avoid(step, &avoid), |kind| core.kinds.key_for(kind));
+        }
+    }
+}
+
+/// Draws the consequences of every change to a job: tells its kinds what it has, tells the policies what is ready,
+/// ends it if it has no task left, and lets go of it once its attempts have ended too.
+pub fn refresh(core: &mut Core) {
+    while let Some((job, left_kinds)) = core.jobs.next_touched() {
+        let id = job.record.id;
+        left_kinds.into_iter().for_each(|key| core.kinds.offer(key, id, None));
+        let (room, steering, is_gone) = (job.room(), job.steering(), job.is_over() && job.attempts() == 0);
+        for lot in job.tasks.lots() {
+            let is_exclusive = core.kinds.get(lot.key).is_some_and(|state| state.kind().cwd.is_some());
+            let is_admitted = core.roster.admits(job, is_exclusive);
+            core.agenda.withheld.extend((!is_admitted && job.is_restored).then_some(id));
+            let offer = Offer {
+                ready: if is_admitted { lot.ready.min(room) } else { 0 },
+                on_demand: steering.on_demand && lot.has_pulled_steps,
+                is_at_hand: lot.at_hand > 0,
+                has_unfinished: !lot.unfinished.is_empty(),
+                is_of_workflow: job.plan.is_workflow(),
+            };
+            core.kinds.offer(lot.key, id, (!is_gone).then_some(offer));
+        }
+        let readied = job.tasks.take_readied();
+        if !readied.is_empty() && std::mem::take(&mut job.is_newcomer) {
+            core.agenda.newcomers.push(id);
+        }
+        core.notices.extend(readied.into_iter().map(|tasks| Notice::Ready(id, tasks)));
+        if job.is_over() && !std::mem::replace(&mut job.has_ended, true) {
+            job.record.finished.get_or_insert(core.timing.unix_now());
+            core.notices.push(Notice::JobEnded(id));
+            core.downs.extend(job.has_persistent_steps().then_some(Down::Command(None, Command::EndJob(id))));
+            core.ledger.job_changed(id);
+            core.ledger.hurry();
+        }
+        if is_gone {
+            job.record.notes = job.health.notes(|node| core.nodes.name_of(node));
+            core.ledger.job_changed(id);
+            core.jobs.retire(id);
+            core.agenda.avoiding.remove(&id);
+            if core.jobs.is_empty() {
+                core.unreadable.clear();
             }
         }
     }
 }
 
-impl Core {
-    /// As last changed, committed or not.
-    pub fn record(&self, id: JobId) -> Option<&JobRecord> {
-        self.jobs.get(&id).map(|job| &job.record).or_else(|| self.ended.get(&id))
+pub fn fetched(core: &mut Core, id: JobId, done: u32) {
+    let is_all = core.jobs.record(id).is_some_and(|it| it.counts.done == done && it.has_unfetched_outputs);
+    if let Some(record) = core.jobs.record_mut(id).filter(|_| is_all) {
+        record.has_unfetched_outputs = false;
+        core.ledger.job_changed(id);
     }
+}
 
-    pub fn job_with_token(&self, token: u64) -> Option<JobId> {
-        let records = self.jobs.values().map(|job| &job.record).chain(self.ended.values());
-        records.filter(|record| record.token == token).map(|record| record.id).next()
+pub fn forget(core: &mut Core, id: JobId, force: bool) -> Result<(), Refusal> {
+    match core.jobs.record(id).ok_or(Refusal::NoSuchJob(id))? {
+        JobRecord { finished: None, .. } if !force => return Err(Refusal::NotEnded(id)),
+        JobRecord { has_unfetched_outputs: true, .. } if !force => return Err(Refusal::NotFetched(id)),
+        _ => halt(core, id, "forgotten"),
     }
-
-    /// The root keeps these blobs until the job is forgotten.
-    pub fn keep_inputs(&mut self, id: JobId, blobs: Vec<Blob>) {
-        self.batch.records.push(Record::Inputs(id, blobs));
-    }
-
-    /// Ends an unfinished job of the journal that cannot be read back. Its results stay.
-    pub fn write_off(&mut self, id: JobId, cause: &str) {
-        let now = self.unix_time(self.now);
-        if let Some(record) = self.ended.get_mut(&id) {
-            record.counts.cancelled += record.total.saturating_sub(record.counts.ended());
-            (record.halted, record.finished) = (Some(cause.to_owned()), Some(now));
-            self.changed_jobs.insert(id);
-        }
-    }
-
-    /// The next of a job's files, or why they cannot be read.
-    pub fn hashed(&mut self, id: JobId, files: Vec<Result<Blob, String>>) {
-        let Some(job) = self.jobs.get_mut(&id) else { return };
-        self.batch.records.push(Record::Inputs(id, files.iter().flatten().copied().collect()));
-        for file in files {
-            let number = job.files.len() as u32;
-            job.files.push(file.unwrap_or_else(|cause| {
-                job.bad_files.insert(number, cause);
-                Blob::default()
-            }));
-        }
-        job.advance_prepared(&mut self.notices);
-    }
-
-    /// Cancels every task of the job that has not ended.
-    pub fn halt(&mut self, id: JobId, reason: &str) {
-        let Some(job) = self.jobs.get_mut(&id).filter(|job| job.record.counts.ended() < job.record.total)
-        else {
-            return;
-        };
-        job.record.halted = Some(reason.to_owned());
-        job.cancel_rest(&mut self.notices);
-        let mut live: Vec<AttemptId> = job.live.values().flatten().copied().collect();
-        live.sort_unstable();
-        live.into_iter().for_each(|attempt| self.stop(attempt));
-        self.changed_jobs.insert(id);
-    }
-
-    /// Runs the failed and cancelled tasks of an active job again. Returns how many.
-    pub fn retry(&mut self, id: JobId) -> u32 {
-        let Some(job) = self.jobs.get_mut(&id) else { return 0 };
-        let counts = job.record.counts;
-        job.record.halted = None;
-        job.health = Default::default();
-        for task in 0..job.plan.len() {
-            if job.phase(task) == Phase::Failed {
-                let tries = job.tries.entry(task).or_default();
-                *tries = Tries {
-                    started: tries.started,
-                    spent: std::mem::take(&mut tries.spent),
-                    ..Tries::default()
-                };
-                let waiting = TaskRecord { task, tries: tries.clone(), ..TaskRecord::default() };
-                self.batch.records.push(Record::Task(id, waiting));
-            }
-        }
-        (0..job.plan.len()).for_each(|task| job.revive(task, &mut self.notices));
-        self.set_avoided(id, Vec::new());
-        self.reopen(id);
-        counts.failed + counts.cancelled
-    }
-
-    pub(super) fn reopen(&mut self, id: JobId) {
-        if let Some(job) = self.jobs.get_mut(&id)
-            && job.record.counts.ended() < job.record.total
-        {
-            job.record.finished = None;
-            job.is_newcomer = true;
-            if std::mem::take(&mut job.has_ended) {
-                self.notices.push(Notice::JobAdded(id));
-            }
-        }
-        self.changed_jobs.insert(id);
-        self.kinds_changed = true;
-    }
-
-    /// Ends the jobs that have no task left, and lets go of those whose attempts have all ended too.
-    pub(super) fn close_jobs(&mut self) {
-        let now = self.unix_time(self.now);
-        let mut gone = Vec::new();
-        for &id in &self.changed_jobs {
-            let Some(job) = self.jobs.get_mut(&id) else { continue };
-            if job.record.counts.ended() < job.record.total {
-                continue;
-            }
-            if !std::mem::replace(&mut job.has_ended, true) {
-                job.record.finished.get_or_insert(now);
-                self.notices.push(Notice::JobEnded(id));
-                if job.plan.steps.iter().any(|step| step.settings.persistent) {
-                    self.downs.push(Down::Command(None, Command::EndJob(id)));
-                }
-                (self.kinds_changed, self.urgent) = (true, true);
-            }
-            gone.extend((job.attempts == 0).then_some(id));
-        }
-        for id in gone {
-            let Some(job) = self.jobs.remove(&id) else { continue };
-            self.ended.insert(id, JobRecord { notes: self.set_aside_notes(&job), ..job.record });
-        }
-        if self.jobs.is_empty() {
-            self.unreadable.clear();
-        }
-    }
-
-    pub fn fetched(&mut self, id: JobId, done: u32) {
-        let record = self.jobs.get_mut(&id).map(|job| &mut job.record).or(self.ended.get_mut(&id));
-        if let Some(record) =
-            record.filter(|record| record.counts.done == done && record.has_unfetched_outputs)
-        {
-            record.has_unfetched_outputs = false;
-            self.changed_jobs.insert(id);
-        }
-    }
-
-    /// The blobs of these tasks are safe with the user, so the root need not keep them.
-    pub fn landed(&mut self, id: JobId, tasks: &[TaskIndex]) {
-        self.batch.records.extend(tasks.iter().map(|&task| Record::Landed(id, task)));
-    }
-
-    pub fn forget(&mut self, id: JobId, force: bool) -> Result<(), String> {
-        let record = self.record(id).ok_or_else(|| format!("there is no job {id}"))?;
-        if !force && record.finished.is_none() {
-            return Err(format!("job {id} has not ended; cancel it first, or add --force"));
-        }
-        if !force && record.has_unfetched_outputs {
-            return Err(format!("job {id} has outputs that were never fetched; fetch them, or add --force"));
-        }
-        self.halt(id, "forgotten");
-        self.close_jobs();
-        let mut live: Vec<AttemptId> =
-            self.attempts.keys().copied().filter(|attempt| attempt.job == id).collect();
-        live.sort_unstable();
-        live.into_iter().for_each(|attempt| self.abandon(attempt));
-        self.jobs.remove(&id);
-        self.ended.remove(&id);
-        self.changed_jobs.remove(&id);
-        self.batch.records.push(Record::Forget(id));
-        Ok(())
-    }
+    let live: Vec<AttemptId> = core.jobs.get(&id).into_iter().flat_map(Job::live).collect();
+    live.into_iter().for_each(|attempt| abandon(core, attempt));
+    refresh(core);
+    core.jobs.forget(id);
+    core.ledger.write(Record::Forget(id));
+    Ok(())
 }

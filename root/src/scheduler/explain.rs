@@ -1,125 +1,76 @@
 //! A plain answer to why tasks wait.
 
-use super::job::{Job, Phase};
-use super::policy::Wait;
-use super::pool::NodeState;
-use super::{Core, Scheduler};
+use crate::policy::{Policy, View, Wait};
+use crate::state::{Job, NodeState, Phase, StepState};
 use sapwood_protocol::node::KINDS_MAX;
 use sapwood_protocol::{Slots, TaskIndex, units};
 
-impl Scheduler {
-    pub(super) fn why_job_waits(&self, job: &Job) -> Option<Wait> {
-        let steps = || (0..job.steps.len()).filter(|&step| job.steps[step].unfinished > 0);
-        let stuck = steps().find_map(|step| self.core.why_stuck(job, step));
-        let is_buffered = job.attempts > job.running;
-        let waiting =
-            steps().find(|&step| job.steps[step].ready > 0).or(steps().next().filter(|_| is_buffered));
-        stuck.or_else(|| waiting.map(|step| self.why_step_waits(job, step)))
-    }
+/// Nodes have this long to say that they have a folder.
+const FOLDER_PATIENCE_S: f64 = 0.5;
 
-    pub(super) fn why_step_waits(&self, job: &Job, step: usize) -> Wait {
-        let (core, id) = (&self.core, job.record.id);
-        let by_policy = || self.policies.iter().find_map(|policy| policy.explain(core, id));
-        let plain = |reason: &str| Wait { reason: reason.to_owned(), ..Wait::default() };
-        match core.why_stuck(job, step) {
-            Some(wait) => wait,
-            None if job.restored && !core.may_hand_out(id, step) => {
-                plain("the root has restarted, and waits for its nodes")
-            }
-            None if job.steps[step].kind_id.is_none() => {
-                plain(&format!("{KINDS_MAX} other kinds of task are in play"))
-            }
-            None => by_policy().unwrap_or_else(|| plain("waiting for a free slot")),
+pub fn why_job_waits(view: &View, policies: &[Box<dyn Policy>], job: &Job) -> Option<Wait> {
+    // The steps of one lot can run on the same nodes, so one speaks for all.
+    let firsts =
+        job.tasks.lots().iter().filter_map(|lot| Some((job.tasks.step(*lot.unfinished.first()?), lot)));
+    let mut steps: Vec<_> = firsts.collect();
+    steps.sort_unstable_by_key(|(step, _)| step.id);
+    let stuck = steps.iter().find_map(|(step, _)| why_stuck(view, job, step));
+    let ready = steps.iter().find(|(step, lot)| lot.ready > 0 || step.claimed && lot.at_hand > step.out);
+    let waiting = ready.or(steps.first().filter(|_| job.attempts() > job.running()));
+    stuck.or_else(|| waiting.map(|(step, _)| why_step_waits(view, policies, job, step)))
+}
+
+pub fn why_step_waits(view: &View, policies: &[Box<dyn Policy>], job: &Job, step: &StepState) -> Wait {
+    let by_policy = || policies.iter().find_map(|policy| policy.explain(view, job.record.id));
+    match why_stuck(view, job, step) {
+        Some(wait) => wait,
+        None if job.is_restored && !view.may_hand_out(job, step) => {
+            Wait::because("the root has restarted, and waits for its nodes")
         }
+        None if !view.is_in_play(job, step) => {
+            Wait::because(format!("{KINDS_MAX} other kinds of task are in play"))
+        }
+        None => by_policy().unwrap_or_else(|| Wait::because("waiting for a free slot")),
     }
 }
 
-impl Job {
-    pub(super) fn why_not_ready(&self, task: TaskIndex) -> Option<String> {
-        let unmet = self.plan.parents(task).iter().find(|&&parent| self.phase(parent) != Phase::Done);
-        match (self.phase(task), unmet) {
-            (Phase::Blocked, Some(&parent)) => Some(format!("waiting for {}", self.plan.task_name(parent))),
-            (Phase::Blocked, None) => Some("its inputs are being read".to_owned()),
-            (Phase::Delayed, _) => Some("waiting to be tried again".to_owned()),
-            (Phase::Out, _) => Some("on its way to a node".to_owned()),
-            _ => None,
-        }
+pub fn why_not_ready(job: &Job, task: TaskIndex) -> Option<String> {
+    let part = job.tasks.part_of(task)?;
+    match (job.phase(task), part.parents(task).find(|&parent| job.phase(parent) != Phase::Done)) {
+        (Phase::Blocked, Some(parent)) => Some(format!("waiting for {}", part.task_name(parent))),
+        (Phase::Blocked, None) => Some("its inputs are being read".to_owned()),
+        (Phase::Delayed, _) => Some("waiting to be tried again".to_owned()),
+        (Phase::Out, _) => Some("on its way to a node".to_owned()),
+        _ => None,
     }
 }
 
-impl Core {
-    /// What every connected node lacks for this step, if none can run it.
-    fn why_stuck(&self, job: &Job, step: usize) -> Option<Wait> {
-        let state = &job.steps[step];
-        let kind = &state.kind;
-        let mut nodes: Vec<&NodeState> =
-            self.connected().filter(|node| node.member.slots.slot_total() > 0).collect();
-        let mut narrow = |keep: &dyn Fn(&NodeState) -> bool, lack: &dyn Fn(&[&NodeState]) -> String| {
-            let reason = (!nodes.iter().any(|node| keep(node))).then(|| lack(&nodes));
-            nodes.retain(|node| keep(node));
-            reason
-        };
-        let is_asked = self.kinds.iter().any(|known| Some(known.id) == state.kind_id && known.request.able);
-        let lasts = || units::show_seconds(kind.lasts.unwrap_or_default().as_secs_f64());
-        let reason =
-            narrow(&|_| true, &|_| "no node with slots is connected; start one with `sapwood node`".into())
-                .or_else(|| {
-                    let lack = |_: &[&NodeState]| {
-                        format!("no connected node has the name, site or tag {}", kind.on.join(" or "))
-                    };
-                    narrow(&|node| node.member.answers_to(&kind.on), &lack)
-                })
-                .or_else(|| {
-                    narrow(&|node| node.member.slots.fits(&kind.needs), &|nodes| lacking(&kind.needs, nodes))
-                })
-                .or_else(|| {
-                    let lack = |_: &[&NodeState]| {
-                        "every node that could run it is draining, paused or set aside".into()
-                    };
-                    narrow(&|node| node.member.accepts(kind), &lack)
-                })
-                .or_else(|| {
-                    let lack = |_: &[&NodeState]| {
-                        format!("no node has the {} left that --estimate asks for", lasts())
-                    };
-                    narrow(&|node| node.can_run(kind, self.now), &lack)
-                })
-                .or_else(|| {
-                    let has_had_time =
-                        self.unix_time(self.now) - job.record.submitted > 0.5 && state.kind_id.is_some();
-                    kind.cwd
-                        .as_ref()
-                        .filter(|_| !is_asked && has_had_time)
-                        .map(|cwd| format!("no node has the folder {cwd}"))
-                })?;
-        let prefix =
-            if job.plan.is_workflow() { format!("{}: ", job.plan.steps[step].name) } else { String::new() };
-        Some(Wait { reason: prefix + &reason, stuck: true, starts_in: None })
-    }
-
-    pub(super) fn set_aside_notes(&self, job: &Job) -> Vec<String> {
-        let aside = job.health.convicted().map(|(node, failures)| {
-            format!(
-                "node {} is set aside: it failed {failures} tasks that pass elsewhere",
-                self.node_name(node)
-            )
-        });
-        aside.collect()
-    }
-
-    /// Full disks, which hold up every job.
-    pub(super) fn troubles(&self) -> Vec<String> {
-        let paused = self.connected().filter_map(|node| {
-            Some(format!(
-                "node {} is paused until there is room: {}",
-                node.name,
-                node.member.trouble.as_ref()?
-            ))
-        });
-        let journal =
-            self.journal_trouble.iter().map(|cause| format!("the root cannot save results: {cause}"));
-        journal.chain(paused).collect()
-    }
+/// What every connected node lacks for this step, if none can run it.
+fn why_stuck(view: &View, job: &Job, step: &StepState) -> Option<Wait> {
+    let kind = &step.kind;
+    let working = || view.nodes.connected().filter(|node| node.has_slots());
+    let named = || working().filter(|node| node.member.answers_to(&kind.on));
+    let reason = if working().any(|node| node.can_run(kind, view.now)) {
+        let shared = view.kinds.get(job.tasks.key_of(step)).filter(|kind| kind.id().is_some())?;
+        let has_had_time = view.timing.unix_now() - job.record.submitted > FOLDER_PATIENCE_S;
+        format!(
+            "no node has the folder {}",
+            kind.cwd.as_ref().filter(|_| has_had_time && !shared.is_asked_for())?
+        )
+    } else if working().next().is_none() {
+        "no node with slots is connected; start one with `sapwood node`".to_owned()
+    } else if named().next().is_none() {
+        format!("no connected node has the name, site or tag {}", kind.on.join(" or "))
+    } else if !named().any(|node| node.member.slots.fits(&kind.needs)) {
+        lacking(&kind.needs, &named().collect::<Vec<_>>())
+    } else if !named().any(|node| node.member.accepts(kind)) {
+        "every node that could run it is draining, paused or set aside".to_owned()
+    } else {
+        let lasts = units::show_seconds(kind.lasts.unwrap_or_default().as_secs_f64());
+        format!("no node has the {lasts} left that --estimate asks for")
+    };
+    let prefix = if job.plan.is_workflow() { format!("{}: ", step.planned().name) } else { String::new() };
+    Some(Wait { reason: prefix + &reason, stuck: true, starts_in: None })
 }
 
 fn lacking(needs: &Slots, nodes: &[&NodeState]) -> String {

@@ -1,117 +1,125 @@
 //! Jobs and tasks as clients see them. A task counts as running until its result is durable.
 
-use super::job::{Job, Phase};
-use super::{Core, Scheduler};
+use super::core::Core;
+use super::explain::{why_job_waits, why_not_ready, why_step_waits};
 use crate::api::{Demand, JobView, TaskView};
-use crate::record::State;
-use sapwood_protocol::{AttemptId, JobId, Kind, NodeId, TaskIndex};
+use crate::policy::Policy;
+use crate::record::{CANCELLED, State};
+use crate::state::{Job, Phase, StepId};
+use sapwood_protocol::{JobId, TaskIndex};
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-impl Scheduler {
-    pub fn job_ids(&self) -> impl Iterator<Item = JobId> {
-        self.core.shown.keys().copied()
+pub fn status(core: &Core, policies: &[Box<dyn Policy>], id: JobId) -> Option<JobView> {
+    let (view, durable, job) = (core.view(), core.ledger.durable(id)?, core.jobs.get(&id));
+    let (counts, left) = (durable.counts, durable.total.saturating_sub(durable.counts.ended()));
+    let unsaved =
+        core.jobs.record(id).map_or(0, |latest| latest.counts.ended().saturating_sub(counts.ended()));
+    let running = (job.map_or(0, |job| running_tasks(core, job)) + unsaved).min(left);
+    let wait = job.filter(|_| running < left).and_then(|job| why_job_waits(&view, policies, job));
+    let mut notes =
+        job.map_or_else(|| durable.notes.clone(), |job| job.health.notes(|it| core.nodes.name_of(it)));
+    if durable.finished.is_none() {
+        notes.extend(core.ledger.trouble().map(|cause| format!("the root cannot save results: {cause}")));
+        let paused = core.nodes.paused();
+        notes.extend(
+            paused.map(|(name, cause)| format!("node {name} is paused until there is room: {cause}")),
+        );
     }
-
-    pub fn status(&self, id: JobId) -> Option<JobView> {
-        let core = &self.core;
-        let shown = core.shown.get(&id)?;
-        let (counts, left) = (shown.counts, shown.total.saturating_sub(shown.counts.ended()));
-        let job = core.jobs.get(&id);
-        let unsaved =
-            core.record(id).map_or(0, |latest| latest.counts.ended().saturating_sub(counts.ended()));
-        let running = (job.map_or(0, |job| core.running_tasks(job)) + unsaved).min(left);
-        let wait = job.filter(|_| running < left).and_then(|job| self.why_job_waits(job));
-        let mut notes = job.map_or_else(|| shown.notes.clone(), |job| core.set_aside_notes(job));
-        if shown.finished.is_none() {
-            notes.extend(core.troubles());
-        }
-        notes.extend(self.policies.iter().flat_map(|policy| policy.notes(core, id)));
-        Some(JobView {
-            job: id,
-            name: shown.name.clone(),
-            state: match shown.finished {
-                None if running == 0 && counts.ended() == 0 => State::Waiting,
-                None => State::Running,
-                Some(_) if counts.done == shown.total => State::Done,
-                Some(_) if counts.failed == 0 || shown.halted.as_deref() == Some(CANCELLED) => {
-                    State::Cancelled
-                }
-                Some(_) => State::Failed,
-            },
-            total: shown.total,
-            waiting: left - running,
-            running,
-            done: counts.done,
-            failed: counts.failed,
-            cancelled: counts.cancelled,
-            elapsed_s: (shown.finished.unwrap_or(core.unix_time(core.now)) - shown.submitted).max(0.0),
-            submitted_s: shown.submitted,
-            stuck: wait.as_ref().is_some_and(|wait| wait.stuck),
-            starts_in_s: wait.as_ref().and_then(|wait| wait.starts_in).map(|span| span.as_secs_f64()),
-            reason: wait.map(|wait| wait.reason).or(shown.halted.clone()),
-            notes,
-        })
-    }
-
-    /// What the scheduler knows of these tasks, to be completed from the journal. `None` once the job has ended.
-    pub fn live_tasks(&self, id: JobId, tasks: Range<TaskIndex>) -> Option<Vec<TaskView>> {
-        let (core, job) = (&self.core, self.core.jobs.get(&id)?);
-        let mut reasons: Vec<Option<String>> = vec![None; job.steps.len()];
-        let view = |task: TaskIndex| {
-            let run = job.attempts_of(task).iter().find_map(|id| core.attempts.get(id)?.run);
-            let state = match job.phase(task) {
-                Phase::Done => State::Done,
-                Phase::Failed => State::Failed,
-                Phase::Cancelled => State::Cancelled,
-                _ if run.is_some() => State::Running,
-                _ => State::Waiting,
-            };
-            let step = job.plan.step_of(task);
-            let of_step =
-                || reasons[step].get_or_insert_with(|| self.why_step_waits(job, step).reason).clone();
-            TaskView {
-                task: task + 1,
-                state,
-                node: run.map(|run| core.node_name(run.worker.node).to_string()),
-                attempts: job.tries.get(&task).map_or(0, |tries| tries.started) + u32::from(run.is_some()),
-                started_s: run.map(|run| core.unix_time(run.since)),
-                reason: (state == State::Waiting).then(|| job.why_not_ready(task).unwrap_or_else(of_step)),
-                ..TaskView::default()
-            }
-        };
-        Some((tasks.start..tasks.end.min(job.plan.len())).map(view).collect())
-    }
+    notes.extend(policies.iter().flat_map(|policy| policy.notes(&view, id)));
+    Some(JobView {
+        job: id,
+        name: durable.name.clone(),
+        state: match durable.finished {
+            None if running == 0 && counts.ended() == 0 => State::Waiting,
+            None => State::Running,
+            Some(_) if counts.done == durable.total => State::Done,
+            Some(_) if counts.failed == 0 || durable.halted.as_deref() == Some(CANCELLED) => State::Cancelled,
+            Some(_) => State::Failed,
+        },
+        total: durable.total,
+        waiting: left - running,
+        running,
+        done: counts.done,
+        failed: counts.failed,
+        cancelled: counts.cancelled,
+        elapsed_s: (durable.finished.unwrap_or(core.timing.unix_now()) - durable.submitted).max(0.0),
+        submitted_s: durable.submitted,
+        stuck: wait.as_ref().is_some_and(|wait| wait.stuck),
+        starts_in_s: wait.as_ref().and_then(|wait| wait.starts_in).map(|span| span.as_secs_f64()),
+        reason: wait.map(|wait| wait.reason).or(durable.halted.clone()),
+        notes,
+    })
 }
 
-/// The reason that a job has when its user cancelled it.
-pub const CANCELLED: &str = "cancelled by the user";
+fn running_tasks(core: &Core, job: &Job) -> u32 {
+    let started = job.live().filter(|id| core.attempts.has_started(id) && job.phase(id.task) == Phase::Out);
+    let mut tasks: Vec<TaskIndex> = started.map(|id| id.task).collect();
+    tasks.dedup();
+    tasks.len() as u32
+}
 
-impl Core {
-    fn running_tasks(&self, job: &Job) -> u32 {
-        let has_started = |id: &AttemptId| self.attempts.get(id).is_some_and(|attempt| attempt.run.is_some());
-        let out = job.live.iter().filter(|&(&task, _)| job.phase(task) == Phase::Out);
-        out.filter(|(_, attempts)| attempts.iter().any(has_started)).count() as u32
-    }
+pub fn live_tasks(
+    core: &Core,
+    policies: &[Box<dyn Policy>],
+    job: &Job,
+    tasks: Range<TaskIndex>,
+) -> Vec<TaskView> {
+    let mut reasons: BTreeMap<StepId, String> = BTreeMap::new();
+    let view = |task: TaskIndex| {
+        let run = job.attempts_of(task).iter().find_map(|id| core.attempts.get(id)?.run);
+        let state = match job.phase(task) {
+            Phase::Done => State::Done,
+            Phase::Failed => State::Failed,
+            Phase::Cancelled => State::Cancelled,
+            _ if run.is_some() => State::Running,
+            _ => State::Waiting,
+        };
+        let of_step = || {
+            let step = job.tasks.step_of(task)?;
+            Some(
+                reasons
+                    .entry(step.id)
+                    .or_insert_with(|| why_step_waits(&core.view(), policies, job, step).reason)
+                    .clone(),
+            )
+        };
+        TaskView {
+            task: task + 1,
+            state,
+            node: run.map(|run| core.nodes.name_of(run.worker.node).to_string()),
+            attempts: job.tries.get(&task).map_or(0, |tries| tries.started) + u32::from(run.is_some()),
+            started_s: run.map(|run| run.began),
+            reason: (state == State::Waiting).then(|| why_not_ready(job, task).or_else(of_step)).flatten(),
+            ..TaskView::default()
+        }
+    };
+    (tasks.start..tasks.end.min(job.tasks.total())).map(view).collect()
+}
 
-    pub fn running_attempt(&self, id: JobId, task: TaskIndex) -> Option<(AttemptId, NodeId)> {
-        let attempts = self.jobs.get(&id)?.attempts_of(task);
-        attempts.iter().find_map(|id| Some((*id, self.attempts.get(id)?.run?.worker.node)))
-    }
-
-    pub fn demand(&self) -> Vec<Demand> {
-        let mut demand = Vec::new();
-        for job in self.jobs.values() {
-            let mut buffered = vec![0; job.steps.len()];
-            for id in job.live.values().flatten().filter(|id| self.attempts[id].run.is_none()) {
-                buffered[job.plan.step_of(id.task)] += 1;
-            }
-            for ((state, step), buffered) in job.steps.iter().zip(&job.plan.steps).zip(buffered) {
-                let width = step.settings.wide.as_ref().map_or(1, |wide| wide.width);
-                let tasks = state.ready.saturating_mul(width).saturating_add(buffered);
-                let (Kind { needs, on, .. }, estimate) = (Kind::clone(&state.kind), step.settings.estimate);
-                demand.extend((tasks > 0).then_some(Demand { needs, on, estimate, tasks }));
+/// Steps that ask for the same are listed together.
+pub fn demand(core: &Core) -> Vec<Demand> {
+    let mut demand: BTreeMap<_, u32> = BTreeMap::new();
+    for job in core.jobs.iter() {
+        let steps = job.tasks.lots().iter().flat_map(|lot| &lot.unfinished).map(|&step| job.tasks.step(step));
+        let ready = steps
+            .map(|it| (it, it.ready.saturating_mul(it.settings().wide.as_ref().map_or(1, |it| it.width))));
+        let buffered = job.live().filter(|id| !core.attempts.has_started(id));
+        for (step, tasks) in ready.chain(buffered.filter_map(|id| Some((job.tasks.step_of(id.task)?, 1)))) {
+            if tasks > 0 {
+                let sum =
+                    demand.entry((&step.kind.needs, &step.kind.on, step.settings().estimate)).or_default();
+                *sum = sum.saturating_add(tasks);
             }
         }
-        demand
     }
+    let listed = demand.into_iter();
+    listed
+        .map(|((needs, on, estimate), tasks)| Demand {
+            needs: needs.clone(),
+            on: on.clone(),
+            estimate,
+            tasks,
+        })
+        .collect()
 }

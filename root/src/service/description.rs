@@ -2,11 +2,11 @@
 
 use crate::journal::{JournalError, Reader};
 use crate::record::JobRecord;
-use crate::scheduler::NewJob;
+use crate::scheduler::{NewJob, NewPart};
 use sapwood_node::store::Store;
 use sapwood_plan::{Plan, PlanError, stored};
 use sapwood_protocol::codec::RECORD_MAX;
-use sapwood_protocol::{Blob, BlobId};
+use sapwood_protocol::{Blob, BlobId, TaskIndex};
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
@@ -20,6 +20,8 @@ pub enum LoadError {
     Damaged(BlobId),
     #[error("the job's files are not those that it lists")]
     OtherFiles,
+    #[error("the journal lacks the tasks that were added from task {0} on")]
+    LacksAddition(u32),
     #[error(transparent)]
     Plan(#[from] PlanError),
     #[error(transparent)]
@@ -36,7 +38,7 @@ impl LoadError {
             LoadError::Damaged(_) => "damaged_file",
             LoadError::OtherFiles | LoadError::Plan(_) => "bad_plan",
             LoadError::Store(_) => "root_storage",
-            LoadError::Journal(_) => "root_journal",
+            LoadError::Journal(_) | LoadError::LacksAddition(_) => "root_journal",
         }
     }
 }
@@ -80,8 +82,50 @@ pub fn read_description(store: &Store, blob: Blob) -> Result<(Arc<Plan>, Vec<Blo
     Ok((Arc::new(plan), files))
 }
 
-pub fn load_job(store: &Store, reader: &Reader, record: JobRecord) -> Result<NewJob, LoadError> {
+/// The results of the tasks that `is_lost` names are left out.
+pub fn load_job(
+    store: &Store,
+    reader: &Reader,
+    record: JobRecord,
+    is_lost: impl Fn(TaskIndex) -> bool,
+) -> Result<NewJob, LoadError> {
     let (plan, files) = read_description(store, record.submission.ok_or(LoadError::OfRun)?)?;
-    let (done, results) = reader.history(record.id, |task| !plan.children(task).is_empty())?;
-    Ok(NewJob { record, plan, files, done, results })
+    let additions = open_additions(store, reader, &record, plan.len(), &is_lost)?;
+    let has_children = |task| match additions[..additions.partition_point(|part| part.first <= task)].last() {
+        Some(part) => !part.plan.children(task - part.first).is_empty(),
+        None => !plan.children(task).is_empty(),
+    };
+    let (mut done, mut results) = reader.history(record.id, has_children)?;
+    done.retain(|&task| !is_lost(task));
+    results.retain(|result| !is_lost(result.task));
+    Ok(NewJob { record, plan, files, additions, done, results })
+}
+
+/// Those with a task that is not done. They must follow on from `first` without a gap.
+fn open_additions(
+    store: &Store,
+    reader: &Reader,
+    record: &JobRecord,
+    mut first: TaskIndex,
+    is_lost: impl Fn(TaskIndex) -> bool,
+) -> Result<Vec<NewPart>, LoadError> {
+    if first == record.total {
+        return Ok(Vec::new());
+    }
+    let mut done = reader.history(record.id, |_| false)?.0;
+    done.retain(|&task| !is_lost(task));
+    done.sort_unstable();
+    let mut parts = Vec::new();
+    for addition in reader.additions(record.id)? {
+        if addition.first != first {
+            break;
+        }
+        first = first.saturating_add(addition.count);
+        let before = |end| done.partition_point(|&task| task < end);
+        if before(first) - before(addition.first) < addition.count as usize {
+            let (plan, files) = read_description(store, addition.submission)?;
+            parts.push(NewPart { first: addition.first, plan, files });
+        }
+    }
+    if first == record.total { Ok(parts) } else { Err(LoadError::LacksAddition(first + 1)) }
 }

@@ -1,8 +1,8 @@
 //! Taking jobs in, and running their failures again.
 
-use super::Service;
 use super::description::{load_job, read_description};
-use super::refusal::{Answered, invalid, journal_failed, no_job, unable};
+use super::handle::Service;
+use super::refusal::{Answered, invalid, journal_failed, no_job, refused, unable};
 use crate::api::{JobView, Reply};
 use crate::record::JobRecord;
 use crate::scheduler::NewJob;
@@ -12,16 +12,16 @@ use std::sync::{Arc, PoisonError};
 
 impl Service {
     pub(super) async fn record(&self, job: JobId) -> Answered<JobRecord> {
-        self.with(move |actor| actor.scheduler.core.record(job).cloned()).await?.ok_or_else(|| no_job(job))
+        self.with(move |actor| actor.scheduler().view().jobs.record(job)).await?.ok_or_else(|| no_job(job))
     }
 
     pub(super) async fn status(&self, job: JobId) -> Answered<JobView> {
-        self.with(move |actor| actor.scheduler.status(job)).await?.ok_or_else(|| no_job(job))
+        self.with(move |actor| actor.scheduler().status(job)).await?.ok_or_else(|| no_job(job))
     }
 
     pub(super) async fn plan(self: &Arc<Self>, job: JobId) -> Answered<Arc<Plan>> {
         let loaded = self.with(move |actor| {
-            let active = actor.scheduler.core.jobs.get(&job).map(|job| &job.plan);
+            let active = actor.driver.scheduler.job(job).map(|job| &job.plan);
             active.or(actor.plans.get(&job)).cloned()
         });
         if let Some(plan) = loaded.await? {
@@ -30,18 +30,13 @@ impl Service {
         let blob = self.record(job).await?.submission.ok_or_else(|| no_job(job))?;
         self.blocking(move |service| {
             let mut last = service.last_plan.lock().unwrap_or_else(PoisonError::into_inner);
-            match last.take().filter(|(id, _)| *id == job) {
-                Some(cached) => Ok(last.insert(cached).1.clone()),
-                None => Ok(last
-                    .insert((
-                        job,
-                        read_description(&service.store, blob)
-                            .map_err(|cause| unable(cause.code(), cause))?
-                            .0,
-                    ))
-                    .1
-                    .clone()),
-            }
+            let plan = match last.take().filter(|(id, _)| *id == job) {
+                Some((_, plan)) => plan,
+                None => {
+                    read_description(&service.store, blob).map_err(|cause| unable(cause.code(), cause))?.0
+                }
+            };
+            Ok(last.insert((job, plan)).1.clone())
         })
         .await
     }
@@ -56,21 +51,18 @@ impl Service {
             })
             .await?;
         self.change(move |actor| {
-            if let Some(job) = actor.scheduler.core.job_with_token(token) {
+            if let Some(job) = actor.scheduler().view().jobs.with_token(token) {
                 return Ok(Reply::Job(job));
             }
             // Checked here, where no blob can be removed before the job refers to it.
             if !files.iter().chain([&blob]).all(|&file| actor.hub.store.is_whole(file)) {
                 return Ok(Reply::Missing);
             }
-            let record = actor
-                .scheduler
-                .accept(&plan, Some(blob), token)
-                .map_err(|cause| invalid("job_refused", cause))?;
+            let record = actor.scheduler().accept(&plan, Some(blob), token, false).map_err(refused)?;
             let job = record.id;
-            actor.inputs_added();
-            actor.scheduler.core.inputs_restored(&files);
-            actor.scheduler.add_job(NewJob { record, plan, files, done: Vec::new(), results: Vec::new() });
+            actor.driver.inputs_added();
+            actor.scheduler().inputs_restored(&files);
+            actor.scheduler().add_job(NewJob { record, plan, files, ..NewJob::default() });
             Ok(Reply::Job(job))
         })
         .await
@@ -80,36 +72,33 @@ impl Service {
         loop {
             // An ended job is read back from the journal, so that must be up to date.
             let look = move |actor: &mut crate::actor::Actor| {
-                let core = &actor.scheduler.core;
-                Ok((core.record(job).cloned().ok_or_else(|| no_job(job))?, core.jobs.contains_key(&job)))
+                let jobs = actor.scheduler().view().jobs;
+                Ok((jobs.record(job).ok_or_else(|| no_job(job))?, jobs.get(&job).is_some()))
             };
             let (record, is_active) = self.change(look).await?;
             let (mut stored, mut spoilt) = (None, Vec::new());
             if !is_active {
                 let load = move |service: &Service| {
                     let reader = service.reader.lock().unwrap_or_else(PoisonError::into_inner);
-                    let mut stored = load_job(&service.store, &reader, record)
-                        .map_err(|cause| unable(cause.code(), format!("job {job}: {cause}")))?;
                     // A success whose files the root has lost runs again too.
                     let spoilt =
                         reader.spoilt(job, |blob| !service.store.is_whole(blob)).map_err(journal_failed)?;
-                    let is_whole = |task| spoilt.binary_search_by_key(&task, |it| it.task).is_err();
-                    stored.done.retain(|&task| is_whole(task));
-                    stored.results.retain(|result| is_whole(result.task));
+                    let is_lost = |task| spoilt.binary_search_by_key(&task, |it| it.task).is_ok();
+                    let stored = load_job(&service.store, &reader, record, is_lost)
+                        .map_err(|cause| unable(cause.code(), format!("job {job}: {cause}")))?;
                     Ok((Some(stored), spoilt))
                 };
                 (stored, spoilt) = self.blocking(load).await?;
             }
             let retried = self.change(move |actor| {
-                let scheduler = &mut actor.scheduler;
-                if !scheduler.core.jobs.contains_key(&job) {
-                    match stored.filter(|stored| scheduler.core.record(job) == Some(&stored.record)) {
-                        Some(stored) => scheduler.add_job(stored),
-                        None => return Ok(None),
-                    }
+                let scheduler = actor.scheduler();
+                scheduler.inputs_restored(&spoilt.iter().flat_map(|it| it.blobs()).collect::<Vec<_>>());
+                if scheduler.job(job).is_some() {
+                    return Ok(Some(scheduler.retry(job)));
                 }
-                scheduler.core.inputs_restored(&spoilt.iter().flat_map(|it| it.blobs()).collect::<Vec<_>>());
-                Ok(Some(scheduler.core.retry(job) + spoilt.len() as u32))
+                let current = stored
+                    .filter(|stored| scheduler.view().jobs.record(job).as_ref() == Some(&stored.record));
+                Ok(current.map(|stored| scheduler.retry_ended(stored) + spoilt.len() as u32))
             });
             if let Some(count) = retried.await? {
                 return Ok(Reply::Count(count));

@@ -1,45 +1,23 @@
 //! The tree of nodes, and the tickets that admit them.
 
-use super::Service;
-use super::refusal::{Answered, invalid, unable};
+use super::handle::Service;
+use super::refusal::{Answered, invalid, refused, unable};
+use super::tickets::Tickets;
 use crate::api::Reply;
 use sapwood_protocol::{Answer, Command};
-use sapwood_transport::{Authority, Role, Ticket, TicketError};
+use sapwood_transport::Role;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+
 use std::time::Duration;
 use tokio::time::{Instant, timeout_at};
 
 /// Nodes that have not answered by then are shown without their measurements.
 const SURVEY_PATIENCE: Duration = Duration::from_millis(1500);
 
-pub struct Tickets {
-    pub authority: Authority,
-    pub folder: PathBuf,
-    pub addresses: Vec<String>,
-}
-
-impl Tickets {
-    /// The ticket kept for a role. It keeps its key across restarts, unless `is_revoked`.
-    pub fn standing(&self, role: Role, is_revoked: impl Fn(u64) -> bool) -> Result<Ticket, TicketError> {
-        let path = self.folder.join(format!("{role}.ticket"));
-        let fresh = self.authority.issue(role, self.addresses.clone(), None)?;
-        let is_good =
-            |old: &Ticket| old.pool() == fresh.pool() && old.role() == role && !is_revoked(old.id());
-        let ticket = match Ticket::load(&path.to_string_lossy()).ok().filter(is_good) {
-            Some(old) if old.addresses() == self.addresses => return Ok(old),
-            Some(old) => old.with_addresses(self.addresses.clone()),
-            None => fresh,
-        };
-        ticket.save(&path)?;
-        Ok(ticket)
-    }
-}
-
 impl Service {
     pub(super) async fn tree(&self) -> Answered {
         let asked = self.with(|actor| {
-            let nodes = actor.scheduler.core.connected().count();
+            let nodes = actor.scheduler().view().nodes.connected().count();
             (nodes, actor.ask_nodes(None, 2 * nodes, |token| Command::Survey { token }))
         });
         let (nodes, mut answers) = asked.await?;
@@ -50,7 +28,7 @@ impl Service {
         {
             surveys.insert(survey.node, survey);
         }
-        Ok(Reply::Tree(self.with(move |actor| actor.scheduler.core.tree(&surveys)).await?))
+        Ok(Reply::Tree(self.with(move |actor| actor.scheduler().tree(&surveys)).await?))
     }
 
     fn tickets(&self) -> Answered<&Tickets> {
@@ -72,10 +50,7 @@ impl Service {
     }
 
     pub(super) async fn revoke(&self, ticket: u64) -> Answered {
-        self.change(move |actor| {
-            actor.scheduler.core.revoke(ticket).map_err(|cause| invalid("over_limit", cause))
-        })
-        .await?;
+        self.change(move |actor| actor.scheduler().revoke(ticket).map_err(refused)).await?;
         for role in [Role::Node, Role::Client] {
             self.tickets()?
                 .standing(role, |id| id == ticket)

@@ -1,6 +1,7 @@
 //! Replies that say no.
 
 use crate::api::{Reason, Reply};
+use crate::refusal::Refusal;
 use sapwood_protocol::JobId;
 
 pub type Answered<T = Reply> = Result<T, Box<Reply>>;
@@ -16,7 +17,11 @@ pub fn unable(code: &str, message: impl ToString) -> Box<Reply> {
 }
 
 pub fn no_job(job: JobId) -> Box<Reply> {
-    invalid("no_such_job", format!("there is no job {job}; `sapwood jobs` lists them"))
+    refused(Refusal::NoSuchJob(job))
+}
+
+pub fn refused(refusal: Refusal) -> Box<Reply> {
+    invalid(refusal.code(), refusal)
 }
 
 pub fn journal_failed(message: impl ToString) -> Box<Reply> {

@@ -1,6 +1,6 @@
 //! Peers that dial the root: nodes go to the hub, and each client gets a session.
 
-use super::Service;
+use super::handle::Service;
 use super::refusal::unable;
 use crate::api::Request;
 use sapwood_transport::{self as net, Listener, NetError, Peer, Role};
@@ -41,7 +41,7 @@ impl Service {
         loop {
             let request = peer.reader.next_known::<Request>().await?;
             let ticket = peer.ticket;
-            let Ok(is_revoked) = self.with(move |actor| actor.scheduler.core.is_revoked(ticket)).await else {
+            let Ok(is_revoked) = self.with(move |actor| actor.scheduler().is_revoked(ticket)).await else {
                 return Ok(());
             };
             if is_revoked {

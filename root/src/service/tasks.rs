@@ -1,6 +1,6 @@
 //! What a job's tasks are doing, and what they have left.
 
-use super::Service;
+use super::handle::Service;
 use super::refusal::Answered;
 use crate::api::{PAGE_MAX, Progress, Reply, TRANSFER_MAX, TaskView};
 use crate::record::{State, TaskRecord};
@@ -61,7 +61,7 @@ impl Service {
     pub(super) async fn tasks(self: &Arc<Self>, job: JobId, from: TaskIndex) -> Answered {
         let (plan, halted) = (self.plan(job).await?, self.record(job).await?.halted);
         let end = from.saturating_add(PAGE_MAX).min(plan.len());
-        let live = self.with(move |actor| actor.scheduler.live_tasks(job, from..end)).await?;
+        let live = self.with(move |actor| actor.scheduler().live_tasks(job, from..end)).await?;
         if live.is_none() {
             // A job can end a moment before its last results are durable.
             let _ = self.change(|_| Ok(())).await;
@@ -105,7 +105,7 @@ impl Service {
 
     pub(super) async fn peek(&self, job: JobId, task: TaskIndex, stderr: bool) -> Answered {
         let asked = self.with(move |actor| {
-            let (attempt, node) = actor.scheduler.core.running_attempt(job, task)?;
+            let (attempt, node) = actor.scheduler().running_attempt(job, task)?;
             Some(actor.ask_nodes(Some(node), 1, |token| Command::Peek { token, attempt, stderr }))
         });
         let Some(mut answers) = asked.await? else { return Ok(Reply::Bytes(Vec::new())) };

@@ -1,6 +1,8 @@
 //! What goes wrong, and when.
 
-use super::world::{CHAOS, Happening, ROOT, SILENCE, Verdict, World};
+use super::host::ROOT;
+use super::violation::Verdict;
+use super::world::{CHAOS, Happening, SILENCE, World};
 use rand::Rng;
 use sapwood_protocol::Time;
 use std::time::Duration;

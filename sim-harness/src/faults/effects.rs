@@ -31,8 +31,6 @@ impl Links for ToChildren {
 pub struct ToParent {
     pub messages: Vec<Up>,
     pub rejection: Option<String>,
-    /// On the root, which evicts nothing by itself: the blobs that its machine has let go.
-    pub spare: Option<Vec<Blob>>,
 }
 
 impl Upstream for ToParent {
@@ -44,8 +42,8 @@ impl Upstream for ToParent {
         self.rejection = Some(reason);
     }
 
-    fn keeps(&mut self, blob: Blob) -> bool {
-        self.spare.as_mut().map(|spare| spare.push(blob)).is_some()
+    fn keeps(&mut self, _: Blob) -> bool {
+        false
     }
 
     fn unreadable(&mut self, _: Blob, _: &str) {}

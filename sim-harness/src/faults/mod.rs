@@ -7,18 +7,23 @@ mod chaos;
 mod effects;
 mod host;
 mod network;
+mod packet;
+mod processes;
 mod root;
+mod root_process;
 mod store;
+mod tally;
 mod tasks;
 mod violation;
 mod workload;
 mod world;
 
+pub use tally::Tally;
 pub use violation::{SeedFailure, Violation};
 
 use anyhow::bail;
 use rayon::prelude::*;
-use serde::Serialize;
+
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use world::World;
 
@@ -37,25 +42,6 @@ pub struct FaultArgs {
     /// Print every event on stderr
     #[arg(long)]
     trace: bool,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize)]
-pub struct Tally {
-    pub steps: u64,
-    pub faults: u64,
-    pub tasks: u64,
-    pub attempts: u64,
-}
-
-impl Tally {
-    pub fn plus(self, other: Tally) -> Tally {
-        Tally {
-            steps: self.steps + other.steps,
-            faults: self.faults + other.faults,
-            tasks: self.tasks + other.tasks,
-            attempts: self.attempts + other.attempts,
-        }
-    }
 }
 
 pub fn run_seed(seed: u64, trace: bool) -> Result<Tally, SeedFailure> {

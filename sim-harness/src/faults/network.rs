@@ -1,30 +1,14 @@
 //! Connections: ordered within a stream, with any delay between streams, and dying without a word.
 
 use super::effects::ToChild;
+use super::packet::{Connection, Packet};
 use super::store::Payload;
-use super::violation::violate;
-use super::world::{Local, SILENCE, Verdict, World};
+use super::violation::{Verdict, violate};
+use super::world::{Local, SILENCE, World};
 use rand::Rng;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::{Data, Down, Hello, LinkId, Time, Up};
+use sapwood_protocol::{Data, Down, Hello, LinkId, Time};
 use std::time::Duration;
-
-#[derive(Debug)]
-pub enum Packet {
-    Hello(Hello),
-    Up(Up),
-    Down(Down),
-    Data(Data, Payload),
-}
-
-pub struct Connection {
-    pub parent: usize,
-    pub child: usize,
-    delay: Duration,
-    is_alive: bool,
-    /// When the last packet of each stream arrives.
-    clear_at: [Time; 4],
-}
 
 impl World {
     pub fn send(&mut self, id: usize, from: usize, packet: Packet) {

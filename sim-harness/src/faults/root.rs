@@ -1,50 +1,19 @@
 //! The root's process, its journal and its clients.
 
-use super::host::Stored as StoredBlob;
+use super::host::ROOT;
+use super::root_process::RootProcess;
+use super::store::Stored as StoredBlob;
+use super::violation::{Verdict, Violation, violate};
 use super::workload::Workload;
-use super::world::{Happening, Local, ROOT, SILENCE, Verdict, World};
+use super::world::{Happening, Local, SILENCE, World};
 use rand::Rng;
 use rand::seq::IteratorRandom;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::{AttemptId, Blob, Down, JobId, Task, TaskIndex, Time, Tuning, Up, Worker};
-use sapwood_root::memo::Memos;
-use sapwood_root::record::{Batch, JobRecord, Record, State, TaskRecord};
-use sapwood_root::scheduler::{CANCELLED, NewJob, Scheduler, Settings, Stored};
-use std::collections::BTreeMap;
+use sapwood_protocol::{AttemptId, Blob, Down, Task, TaskIndex, Tuning, Worker};
+use sapwood_root::driver::Driver;
+use sapwood_root::record::{Batch, JobRecord, Record, State};
+use sapwood_root::scheduler::{CANCELLED, NewJob, NewPart, Offloaded, Scheduler, Settings, Stored};
 use std::time::Duration;
-
-/// What the journal holds.
-#[derive(Default)]
-pub struct Disk {
-    pub jobs: BTreeMap<JobId, JobRecord>,
-    pub results: BTreeMap<(JobId, TaskIndex), TaskRecord>,
-    pub last_result: Time,
-    memos: Memos,
-    /// The simulation's own notes: each job's workload by the epoch that took it, and how often a task started.
-    workloads: BTreeMap<(JobId, u32), usize>,
-    starts: BTreeMap<(JobId, TaskIndex), u32>,
-}
-
-pub struct RootProcess {
-    pub scheduler: Scheduler,
-    /// The scheduler's clock starts with its process.
-    booted: Time,
-    committing: Option<Batch>,
-}
-
-impl RootProcess {
-    pub fn is_saved(&self) -> bool {
-        self.committing.is_none() && !self.scheduler.core.has_batch()
-    }
-
-    pub fn next_deadline(&self) -> Option<Time> {
-        self.scheduler.next_deadline().map(|due| self.booted + (due - Time::ZERO))
-    }
-
-    fn clock(&self, now: Time) -> Time {
-        Time::ZERO + (now - self.booted)
-    }
-}
 
 impl World {
     pub fn workload_of(&self, id: AttemptId) -> Option<&Workload> {
@@ -55,7 +24,7 @@ impl World {
     /// Returns how long the attempt will take.
     pub fn note_start(&mut self, task: &Task) -> Verdict<Duration> {
         let id = task.id;
-        let workload = self.workload_of(id).ok_or("a task of no job starts")?;
+        let workload = self.workload_of(id).ok_or(Violation::of("a task of no job starts"))?;
         let (takes, fails) = workload.tasks[id.task as usize];
         let settings = &workload.plan.steps[workload.plan.step_of(id.task)].settings;
         let may_repeat = fails || settings.speculate || workload.plan.settings.preemptible;
@@ -64,23 +33,19 @@ impl World {
             let starts = self.disk.starts.entry((id.job, id.task)).or_default();
             *starts += 1;
             if self.is_calm && *starts > 1 && !may_repeat {
-                return Err(format!("{id:?} runs its task again, though nothing went wrong"));
+                violate!("{id:?} runs its task again, though nothing went wrong");
             }
         }
         Ok(takes)
     }
 
     fn load(&self, record: JobRecord) -> NewJob {
-        let workload = &self.workloads[record.token as usize];
+        let parts = &self.workloads[record.token as usize].parts;
         let results = self.disk.results.range((record.id, 0)..=(record.id, TaskIndex::MAX));
         let results = results.map(|(_, result)| result.clone()).collect();
-        NewJob {
-            record,
-            plan: workload.plan.clone(),
-            files: workload.files.clone(),
-            done: Vec::new(),
-            results,
-        }
+        let additions = parts[1..].iter().filter(|part| part.first < record.total).cloned().collect();
+        let NewPart { plan, files, .. } = parts[0].clone();
+        NewJob { record, plan, files, additions, results, done: Vec::new() }
     }
 
     pub fn start_root(&mut self) -> Verdict {
@@ -93,46 +58,59 @@ impl World {
         for record in self.disk.jobs.values().filter(|record| record.finished.is_none()) {
             scheduler.add_job(self.load(record.clone()));
         }
-        self.root = Some(RootProcess { scheduler, booted: self.now, committing: None });
+        let driver = Driver::new(scheduler, self.hosts[ROOT].blobs.keys().copied().collect());
+        self.root = Some(RootProcess { driver, booted: self.now, committing: None, offloaded: Vec::new() });
         Ok(())
     }
 
     /// A commit that was under way may or may not have reached the disk.
     pub fn crash_root(&mut self) -> Verdict {
-        let batch = self.root.take().and_then(|root| root.committing).filter(|_| self.rng.random());
-        batch.map_or(Ok(()), |batch| self.write(&batch))
+        let commit = self.root.take().and_then(|root| root.committing).filter(|_| self.rng.random());
+        commit.map_or(Ok(()), |commit| self.write(&commit.batch))
     }
 
     fn is_root_serving(&self) -> bool {
         self.root.is_some() && self.hosts[ROOT].frozen_until <= self.now
     }
 
-    /// As a client does, it asks again until the job is on record.
+    /// As a client does, it asks again until each part is on record, and then closes the job.
     pub fn submit(&mut self, at: usize) -> Verdict {
-        if self.disk.jobs.values().any(|job| job.token == at as u64) {
+        let on_record = self.disk.jobs.values().find(|job| job.token == at as u64).cloned();
+        if on_record.as_ref().is_some_and(|job| !job.open) {
             return Ok(());
         }
         self.schedule(Duration::from_secs(1), Happening::Submit(at));
-        let is_serving = self.is_root_serving();
-        let Some(root) = self.root.as_mut().filter(|_| is_serving) else { return Ok(()) };
-        if root.scheduler.core.job_with_token(at as u64).is_some() {
+        let (is_serving, parts) = (self.is_root_serving(), &self.workloads[at].parts);
+        let Some(driver) = self.root.as_mut().filter(|_| is_serving).map(|root| root.at(self.now)) else {
+            return Ok(());
+        };
+        let jobs = driver.scheduler.view().jobs;
+        let latest = jobs.with_token(at as u64).and_then(|id| jobs.record(id));
+        if latest.as_ref().map(|it| (it.total, it.open)) != on_record.as_ref().map(|it| (it.total, it.open)) {
             return Ok(());
         }
-        root.scheduler.core.now = root.clock(self.now);
-        let Workload { plan, files, .. } = &self.workloads[at];
+        let next =
+            parts.iter().find(|part| part.first == latest.as_ref().map_or(0, |job| job.total)).cloned();
+        let files = next.iter().flat_map(|part| &part.files);
         self.hosts[ROOT]
             .blobs
-            .extend(files.iter().map(|&blob| (blob, StoredBlob { held: blob.size, is_damaged: false })));
-        let record = root.scheduler.accept(plan, None, at as u64)?;
-        self.disk.workloads.insert((record.id, record.epoch), at);
-        let job = NewJob {
-            record,
-            plan: plan.clone(),
-            files: files.clone(),
-            done: Vec::new(),
-            results: Vec::new(),
-        };
-        root.scheduler.add_job(job);
+            .extend(files.map(|&blob| (blob, StoredBlob { held: blob.size, is_damaged: false })));
+        driver.inputs_added();
+        match (latest, next) {
+            (Some(job), None) => driver.scheduler.close(job.id),
+            (Some(job), Some(part)) => {
+                _ = driver.scheduler.append(job.id, part.plan, part.files, None).map_err(Violation::of)?
+            }
+            (None, next) => {
+                let NewPart { plan, files, .. } = next.unwrap_or_default();
+                let record = driver
+                    .scheduler
+                    .accept(&plan, None, at as u64, parts.len() > 1)
+                    .map_err(Violation::of)?;
+                self.disk.workloads.insert((record.id, record.epoch), at);
+                driver.scheduler.add_job(NewJob { record, plan, files, ..NewJob::default() });
+            }
+        }
         self.settle(ROOT)
     }
 
@@ -141,70 +119,93 @@ impl World {
         let Some(job) = record.filter(|_| self.is_root_serving()).map(|record| self.load(record)) else {
             return Ok(());
         };
-        let (id, Some(root)) = (job.record.id, &mut self.root) else { return Ok(()) };
-        root.scheduler.core.now = root.clock(self.now);
+        let (id, Some(driver)) = (job.record.id, self.root.as_mut().map(|root| root.at(self.now))) else {
+            return Ok(());
+        };
         if job.record.halted.is_none() && self.rng.random() {
-            root.scheduler.core.halt(id, CANCELLED);
+            driver.scheduler.halt(id, CANCELLED);
             let soon = Duration::from_millis(self.rng.random_range(0..3000));
             self.schedule(soon, Happening::Meddle);
-        } else if root.is_saved() {
-            if !root.scheduler.core.jobs.contains_key(&id) {
-                root.scheduler.add_job(job);
-            }
-            root.scheduler.core.retry(id);
+        } else if driver.is_saved() {
+            match driver.scheduler.job(id) {
+                Some(_) => driver.scheduler.retry(id),
+                None => driver.scheduler.retry_ended(job),
+            };
         }
         self.settle(ROOT)
     }
 
-    pub fn tell_scheduler(&mut self, message: Up) {
-        if let Some(root) = &mut self.root {
-            root.scheduler.hear(root.clock(self.now), message);
-        }
+    /// One round of the root's node and its scheduler. Returns whether they need another.
+    pub fn settle_root(&mut self) -> Verdict<bool> {
+        let Some(mut root) = self.root.take() else { return Ok(false) };
+        let is_busy = self.settle_with(&mut root);
+        self.root = Some(root);
+        is_busy
     }
 
-    /// Returns whether the scheduler had anything to say to its node.
-    pub fn settle_root(&mut self) -> Verdict<bool> {
-        let Some(root) = &mut self.root else { return Ok(false) };
-        let mut messages = Vec::new();
-        root.scheduler.settle(root.clock(self.now));
-        root.scheduler.core.validate()?;
-        root.scheduler.take_messages(&mut messages);
-        if root.committing.is_none() && root.scheduler.core.has_batch() {
-            root.committing = Some(root.scheduler.core.take_batch());
+    fn settle_with(&mut self, root: &mut RootProcess) -> Verdict<bool> {
+        let driver = root.at(self.now);
+        if driver.may_schedule() && self.settle_node(ROOT, driver)? {
+            return Ok(true);
+        }
+        let (blobs, mut events) = (&self.hosts[ROOT].blobs, Vec::new());
+        let has_spoken =
+            driver.schedule(|blob| blobs.get(&blob).map_or(0, |it| it.held), |event| events.push(event));
+        driver.scheduler.validate().map_err(Violation::of)?;
+        for event in events {
+            if let Event::FromParent(message) = &event {
+                self.check_message(message)?;
+            }
+            self.step(ROOT, event);
+        }
+        for work in root.driver.scheduler.take_work() {
+            root.offloaded.push(work);
+            let takes = self.up_to(Duration::from_secs(2));
+            self.tell(ROOT, takes, Local::Offloaded);
+        }
+        if !has_spoken && let Some(commit) = root.driver.take_commit(false) {
+            root.committing = Some(commit);
             let takes = self.up_to(Duration::from_millis(40)) + (self.hosts[ROOT].full_until - self.now);
             self.tell(ROOT, takes, Local::Commit);
-        }
-        let has_spoken = !messages.is_empty();
-        for message in messages {
-            if self.trace {
-                eprintln!("           the root says {message:?}");
-            }
-            if let Down::Task { task, .. } = &message {
-                if self
-                    .disk
-                    .results
-                    .get(&(task.id.job, task.id.task))
-                    .is_some_and(|it| it.state == State::Done)
-                {
-                    return Err(format!("{:?} is handed out, though its task is on record as done", task.id));
-                }
-                task.spec.blobs().for_each(|blob| self.step(ROOT, Event::Stored { blob, held: blob.size }));
-            }
-            self.step(ROOT, Event::FromParent(message));
         }
         Ok(has_spoken)
     }
 
+    fn check_message(&self, message: &Down) -> Verdict {
+        if self.trace {
+            eprintln!("           the root says {message:?}");
+        }
+        let Down::Task { task, .. } = message else { return Ok(()) };
+        if self.disk.results.get(&(task.id.job, task.id.task)).is_some_and(|it| it.state == State::Done) {
+            violate!("{:?} is handed out, though its task is on record as done", task.id);
+        }
+        Ok(())
+    }
+
+    pub fn finish_offloaded(&mut self) {
+        if let Some(root) = &mut self.root
+            && let Some(Offloaded { policy, work }) = root.offloaded.pop()
+        {
+            root.at(self.now).scheduler.work_done(policy, Some(work()));
+        }
+    }
+
     pub fn commit(&mut self) -> Verdict {
-        let Some(batch) = self.root.as_mut().and_then(|root| root.committing.take()) else { return Ok(()) };
-        self.write(&batch)?;
-        let Some(root) = &mut self.root else { return Ok(()) };
-        root.scheduler.core.committed(batch);
+        let Some(mut commit) = self.root.as_mut().and_then(|root| root.committing.take()) else {
+            return Ok(());
+        };
+        self.write(&commit.batch)?;
+        commit.spare.retain(|blob| !self.disk.referred.contains(blob));
+        let (Some(root), host) = (&mut self.root, &mut self.hosts[ROOT]) else { return Ok(()) };
+        let Some(process) = &host.process else { return Ok(()) };
+        for blob in root.at(self.now).committed(commit, &process.machine).unused_blobs {
+            host.blobs.remove(&blob);
+        }
         for (&id, job) in &self.disk.jobs {
             let done =
                 self.disk.results.range((id, 0)..=(id, job.total)).filter(|(_, it)| it.state == State::Done);
-            if root.scheduler.status(id).map(|status| status.done as usize) != Some(done.count()) {
-                return Err(format!("clients are told of other successes in job {id} than the journal has"));
+            if root.driver.scheduler.status(id).map(|status| status.done as usize) != Some(done.count()) {
+                violate!("clients are told of other successes in job {id} than the journal has");
             }
         }
         Ok(())
@@ -215,29 +216,38 @@ impl World {
             match record {
                 Record::Job(job) => drop(self.disk.jobs.insert(job.id, job.clone())),
                 Record::Task(job, result) => {
-                    let is_whole =
-                        |blob: Blob| self.hosts[ROOT].blobs.get(&blob).is_some_and(|it| it.held == blob.size);
-                    if !result.blobs().all(is_whole) {
-                        return Err(format!(
-                            "task {} of job {job} is recorded without its outputs",
-                            result.task
-                        ));
-                    }
+                    self.refer(result.blobs(), || format!("task {} of job {job}", result.task))?;
                     if result.state.is_final() {
                         self.disk.last_result = self.now;
                     }
                     let before = self.disk.results.insert((*job, result.task), result.clone());
                     if before.is_some_and(|before| before.state == State::Done) {
-                        return Err(format!(
-                            "task {} of job {job} is recorded again after its success",
-                            result.task
-                        ));
+                        violate!("task {} of job {job} is recorded again after its success", result.task);
                     }
                 }
+                Record::Inputs(job, blobs) => self.refer(blobs.iter().copied(), || format!("job {job}"))?,
                 Record::Memo(memo) => self.disk.memos.apply(memo.clone()),
-                Record::Addition(..) | Record::Inputs(..) | Record::Landed(..) | Record::Forget(_) => {}
+                Record::Addition(..) | Record::Landed(..) | Record::Forget(_) => {}
             }
         }
         Ok(())
+    }
+
+    fn refer(&mut self, blobs: impl Iterator<Item = Blob>, owner: impl Fn() -> String) -> Verdict {
+        for blob in blobs {
+            if self.hosts[ROOT].blobs.get(&blob).is_none_or(|it| it.held < blob.size) {
+                violate!("{} is recorded without its files", owner());
+            }
+            self.disk.referred.insert(blob);
+        }
+        Ok(())
+    }
+
+    /// At the end, the root must have all that its journal refers to.
+    pub fn check_root_store(&self) -> Verdict {
+        match self.disk.referred.iter().find(|blob| !self.hosts[ROOT].blobs.contains_key(blob)) {
+            Some(blob) => violate!("the root has deleted {blob:?}, which its journal refers to"),
+            None => Ok(()),
+        }
     }
 }

@@ -1,22 +1,14 @@
 //! The tasks that run on the hosts, and the rules for starting one.
 
-use super::violation::violate;
+use super::host::Running;
+use super::violation::{Verdict, violate};
 use super::workload;
-use super::world::{Local, Verdict, World};
+use super::world::{Local, World};
 use sapwood_node::executor::Finished;
-use sapwood_protocol::{AttemptId, Blob, Content, Declared, End, FileEntry, Kind, Task, Time};
+use sapwood_protocol::{AttemptId, Blob, Content, Declared, End, FileEntry, Kind, Task};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
-
-pub struct Running {
-    pub task: Arc<Task>,
-    kind: Arc<Kind>,
-    since: Time,
-    is_stopped: bool,
-    /// A frozen node cannot stop its tasks in time; the manual says so.
-    pub was_frozen: bool,
-}
 
 impl World {
     pub fn start_task(&mut self, at: usize, task: Arc<Task>, kind: Arc<Kind>) -> Verdict {

@@ -4,6 +4,8 @@
 #[error("{0}")]
 pub struct Violation(pub String);
 
+pub type Verdict<T = ()> = Result<T, Violation>;
+
 /// With the command that replays it.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{violation}\n  replay: sapwood sim faults --seed {seed} --seeds 1 --trace")]
@@ -15,6 +17,12 @@ pub struct SeedFailure {
 impl From<String> for Violation {
     fn from(rule: String) -> Violation {
         Violation(rule)
+    }
+}
+
+impl Violation {
+    pub fn of(cause: impl std::fmt::Display) -> Violation {
+        Violation(cause.to_string())
     }
 }
 

@@ -1,10 +1,12 @@
 //! Random jobs, and what each of their tasks will do.
 
+use super::violation::{Verdict, Violation};
 use rand::Rng;
 use rand::rngs::StdRng;
 use rand::seq::IndexedRandom;
 use sapwood_plan::{JobOptions, Plan, Wide};
 use sapwood_protocol::{Blob, BlobId, Slots, TaskIndex};
+use sapwood_root::scheduler::NewPart;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -41,21 +43,22 @@ pub const FULL_SLOTS: &str = "cpu=3,gpu=1";
 
 pub struct Workload {
     pub plan: Arc<Plan>,
-    pub files: Vec<Blob>,
     /// How long each task takes, and whether it fails.
     pub tasks: Vec<(Duration, bool)>,
     pub output_bytes: u64,
+    /// How it is handed in. With more than one, the job is open until the last.
+    pub parts: Vec<NewPart>,
 }
 
-fn workflow() -> Result<Plan, String> {
-    static PLAN: OnceLock<Result<Plan, String>> = OnceLock::new();
+fn workflow() -> Verdict<Plan> {
+    static PLAN: OnceLock<Verdict<Plan>> = OnceLock::new();
     let load = || -> anyhow::Result<Plan> {
         let folder = tempfile::tempdir()?;
         std::fs::write(folder.path().join("flow.toml"), WORKFLOW)?;
         let options = JobOptions { workflow: vec![folder.path().join("flow.toml")], ..JobOptions::default() };
         Ok(sapwood_plan::prepare(&options, folder.path())?.plan)
     };
-    PLAN.get_or_init(|| load().map_err(|error| error.to_string())).clone()
+    PLAN.get_or_init(|| load().map_err(Violation::of)).clone()
 }
 
 pub fn blob(rng: &mut StdRng, size: u64) -> Blob {
@@ -67,7 +70,7 @@ fn pick<T: Copy + Default>(rng: &mut StdRng, choices: &[T]) -> T {
 }
 
 impl Workload {
-    pub fn random(rng: &mut StdRng) -> Result<Workload, String> {
+    pub fn random(rng: &mut StdRng) -> Verdict<Workload> {
         let typical = Duration::from_millis(pick(rng, &[2, 100, 1500, 12_000]));
         let mut output_bytes = pick(rng, &[0, 3000, 60_000]);
         let mut plan = if rng.random_bool(0.2) { workflow()? } else { bag(rng, typical, &mut output_bytes)? };
@@ -84,7 +87,9 @@ impl Workload {
             if plan.steps[0].settings.cwd.is_some() { typical.max(Duration::from_secs(25)) } else { typical };
         let failing = pick(rng, &[0.0, 0.0, 0.1, 1.0]);
         let task = |_| (typical.mul_f64(rng.random_range(0.2..2.0)), rng.random_bool(failing));
-        Ok(Workload { tasks: (0..plan.len()).map(task).collect(), plan: Arc::new(plan), files, output_bytes })
+        let (tasks, plan) = ((0..plan.len()).map(task).collect(), Arc::new(plan));
+        let parts = cut_up(rng, &plan, &files, output_bytes);
+        Ok(Workload { tasks, plan, output_bytes, parts })
     }
 
     /// Whether the task can succeed: neither it nor anything that it depends on fails.
@@ -93,7 +98,25 @@ impl Workload {
     }
 }
 
-fn bag(rng: &mut StdRng, typical: Duration, output_bytes: &mut u64) -> Result<Plan, String> {
+/// Half of the jobs that can grow come in several parts.
+fn cut_up(rng: &mut StdRng, plan: &Arc<Plan>, files: &[Blob], output_bytes: u64) -> Vec<NewPart> {
+    let (job, step) = (&plan.settings, &plan.steps[0].settings);
+    if plan.is_workflow() || job.map.is_some() || job.value.is_some() || step.wide.is_some() || rng.random() {
+        return vec![NewPart { first: 0, plan: plan.clone(), files: files.to_vec() }];
+    }
+    let (mut parts, mut first) = (Vec::new(), 0);
+    while first < plan.len() {
+        let count = rng.random_range(1..=plan.len() - first);
+        let mut part = Plan::rehearsal(count, plan.file_size(0), output_bytes);
+        (part.settings, part.steps[0].settings) = (job.clone(), step.clone());
+        let files = files.iter().skip(first as usize).take(count as usize).copied().collect();
+        parts.push(NewPart { first, plan: Arc::new(part), files });
+        first += count;
+    }
+    parts
+}
+
+fn bag(rng: &mut StdRng, typical: Duration, output_bytes: &mut u64) -> Verdict<Plan> {
     let style = rng.random_range(0..10);
     let is_in_place = style == 0;
     let mut input_bytes = pick(rng, &[0, 0, 2000, 2000, 80_000, 80_000, 4_500_000]);
@@ -102,7 +125,8 @@ fn bag(rng: &mut StdRng, typical: Duration, output_bytes: &mut u64) -> Result<Pl
     }
     let mut plan = Plan::rehearsal(rng.random_range(1..25), input_bytes, *output_bytes);
     let settings = &mut plan.steps[0].settings;
-    settings.needs = pick(rng, &["1", "1", "1", "2", "gpu=1", "cpu=1,gpu=0.5"]).parse()?;
+    settings.needs =
+        pick(rng, &["1", "1", "1", "2", "gpu=1", "cpu=1,gpu=0.5"]).parse().map_err(Violation::of)?;
     settings.retries = pick(rng, &[0, 0, 2]);
     settings.retry_delay = Duration::from_millis(pick(rng, &[0, 700]));
     settings.estimate = rng.random_bool(0.4).then_some(typical);

@@ -1,10 +1,10 @@
 //! The clock, the queue of events, and the course of one seed.
 
-use super::Tally;
-use super::host::Host;
-use super::network::{Connection, Packet};
-use super::root::{Disk, RootProcess};
-use super::violation::violate;
+use super::host::{Host, ROOT};
+use super::packet::{Connection, Packet};
+use super::root_process::{Disk, RootProcess};
+use super::tally::Tally;
+use super::violation::{Verdict, violate};
 use super::workload::Workload;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
@@ -15,15 +15,12 @@ use sapwood_root::record::State;
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-pub const ROOT: usize = 0;
 pub const SILENCE: Duration = Duration::from_secs(4);
 /// Faults and submissions fall in this time; then everything is healed.
 pub const CHAOS: Duration = Duration::from_secs(60);
 /// The longest time without a result: several times any fault, wait and task together.
 const PATIENCE: Duration = Duration::from_secs(900);
 const STEPS_MAX: u64 = 3_000_000;
-
-pub type Verdict<T = ()> = Result<T, String>;
 
 /// Something that happens to one host's process.
 #[derive(Debug)]
@@ -40,6 +37,8 @@ pub enum Local {
     /// It reads a blob back.
     Verify(Blob),
     Commit,
+    /// A policy's slow work is done.
+    Offloaded,
 }
 
 #[derive(Debug)]
@@ -154,7 +153,7 @@ impl World {
         let is_empty = |host: &Host| host.process.as_ref().is_some_and(|process| process.machine.is_empty());
         self.now > Time::ZERO + CHAOS
             && self.disk.jobs.len() == self.workloads.len()
-            && self.root.as_ref().is_some_and(|root| root.scheduler.core.jobs.is_empty() && root.is_saved())
+            && self.root.as_ref().is_some_and(|root| root.is_idle())
             && self.hosts.iter().all(is_empty)
     }
 
@@ -162,8 +161,10 @@ impl World {
         let jobs = self
             .root
             .iter()
-            .flat_map(|root| root.scheduler.core.jobs.keys().map(|&id| root.scheduler.status(id)));
-        let attempts = self.root.iter().flat_map(|root| root.scheduler.core.attempts.keys());
+            .flat_map(|root| root.driver.scheduler.statuses())
+            .filter(|job| !job.state.is_final());
+        let attempts =
+            self.root.iter().flat_map(|root| root.driver.scheduler.view().attempts.iter().map(|(id, _)| id));
         let held = |host: &Host| {
             host.process.iter().flat_map(|process| process.machine.holdings()).collect::<Vec<_>>()
         };
@@ -182,6 +183,7 @@ impl World {
                 violate!("host {at} would keep {blob:?} for ever, as its machine does not know of it");
             }
         }
+        self.check_root_store()?;
         for (&id, job) in &self.disk.jobs {
             let workload = &self.workloads[job.token as usize];
             let results = || (0..job.total).map(|task| (task, self.disk.results.get(&(id, task))));

@@ -1,7 +1,7 @@
 //! One step of a mapped job. Its tasks are taken to be alike.
 
-use crate::scheduler::{Job, Phase};
-use sapwood_protocol::{Blob, JobId, NodeId, Outcome, TaskIndex, Time};
+use crate::state::Job;
+use sapwood_protocol::{Blob, JobId, NodeId, Outcome, Time};
 use sapwood_schedulers::mapping::Policy as Rule;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -17,12 +17,10 @@ const OUTPUT_WEIGHT: f64 = 0.25;
 /// A job, and an index into its steps.
 pub type BagId = (JobId, usize);
 
+pub type Bags = BTreeMap<BagId, Bag>;
+
 pub struct Bag {
-    /// Its row in the table of times.
-    pub key: String,
     pub rule: Rule,
-    /// May hold tasks that are no longer ready.
-    pub ready: BTreeSet<TaskIndex>,
     /// Tasks that the plan has a node for, and that are not yet placed.
     pub allotted: u32,
     /// Nodes that were due a task when none was ready.
@@ -40,11 +38,9 @@ pub struct Bag {
 }
 
 impl Bag {
-    pub fn new(key: String, rule: Rule, ready: BTreeSet<TaskIndex>, served_s: f64) -> Bag {
+    pub fn new(rule: Rule, served_s: f64) -> Bag {
         Bag {
-            key,
             rule,
-            ready,
             allotted: 0,
             awaited_by: BTreeSet::new(),
             served_s,
@@ -57,25 +53,19 @@ impl Bag {
         }
     }
 
-    pub fn next_ready(&mut self, job: &Job) -> Option<TaskIndex> {
-        while job.phase(*self.ready.first()?) != Phase::Ready {
-            self.ready.pop_first();
-        }
-        self.ready.first().copied()
-    }
-
     /// What one task moves, both ways, besides the shared files.
     pub fn task_bytes(&self) -> f64 {
         self.own_bytes + self.output_bytes.unwrap_or(0.0)
     }
 
     /// Sizes up the next tasks' inputs. A file that all of them need is sent to a node only once.
-    pub fn weigh(&mut self, job: &Job, now: Time) {
-        if now < self.next_weighing || self.next_ready(job).is_none() {
+    pub fn weigh(&mut self, job: &Job, step: usize, now: Time) {
+        if now < self.next_weighing || job.steps()[step].ready == 0 {
             return;
         }
         self.next_weighing = now + WEIGH_EVERY;
-        let specs = self.ready.iter().take(SAMPLES).filter_map(|&task| job.plan.spec(task, job).ok());
+        let next = job.tasks.ready_among(job.steps()[step].tasks()).take(SAMPLES);
+        let specs = next.filter_map(|task| job.tasks.main().spec(task).ok());
         let samples: Vec<BTreeSet<Blob>> = specs.map(|spec| spec.blobs().collect()).collect();
         let size = |blob: &Blob| blob.size as f64;
         let Some(first) = samples.first() else { return };

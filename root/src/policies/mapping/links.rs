@@ -1,6 +1,6 @@
 //! How fast files reach each node, as its ancestors have measured.
 
-use crate::scheduler::Core;
+use crate::policy::{Decision, Decisions, View};
 use sapwood_protocol::{Command, DEPTH_MAX, LinkSurvey, NodeId, Survey, Time};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -24,20 +24,23 @@ pub struct Route {
 }
 
 impl Links {
-    pub fn survey_if_due(&mut self, core: &mut Core) {
-        if core.now < self.next_survey {
+    pub fn survey_if_due(&mut self, view: &View, out: &mut Decisions) {
+        if view.now < self.next_survey {
             return;
         }
-        self.next_survey = core.now + SURVEY_EVERY;
-        self.known.retain(|node, _| core.nodes.contains_key(node));
-        let parents: BTreeSet<NodeId> = core.connected().filter_map(|node| node.member.parent).collect();
-        parents.into_iter().for_each(|parent| core.command(Some(parent), Command::Survey { token: 0 }));
+        self.next_survey = view.now + SURVEY_EVERY;
+        self.known.retain(|node, _| view.nodes.contains(node));
+        let parents: BTreeSet<NodeId> =
+            view.nodes.connected().filter_map(|node| node.member.parent).collect();
+        parents
+            .into_iter()
+            .for_each(|parent| out.push(Decision::Command(parent, Command::Survey { token: 0 })));
     }
 
     /// Returns whether plans are now stale.
-    pub fn learn(&mut self, core: &Core, survey: &Survey) -> bool {
+    pub fn learn(&mut self, view: &View, survey: &Survey) -> bool {
         let mut has_drifted = false;
-        for link in survey.links.iter().filter(|link| core.nodes.contains_key(&link.child)) {
+        for link in survey.links.iter().filter(|link| view.nodes.contains(&link.child)) {
             let bytes_per_s = link.bytes_per_s.filter(|rate| *rate >= 1.0 && rate.is_finite());
             let before = self.known.insert(link.child, LinkSurvey { bytes_per_s, ..link.clone() });
             has_drifted |= match (before.and_then(|link| link.bytes_per_s), bytes_per_s) {
@@ -48,8 +51,8 @@ impl Links {
         has_drifted
     }
 
-    pub fn route(&self, core: &Core, node: NodeId) -> Route {
-        let path = std::iter::successors(Some(node), |node| core.nodes.get(node)?.member.parent);
+    pub fn route(&self, view: &View, node: NodeId) -> Route {
+        let path = std::iter::successors(Some(node), |node| view.nodes.get(node)?.member.parent);
         path.take(DEPTH_MAX).filter_map(|node| self.known.get(&node)).fold(Route::default(), |route, link| {
             Route {
                 s_per_byte: route.s_per_byte.max(link.bytes_per_s.map_or(0.0, f64::recip)),

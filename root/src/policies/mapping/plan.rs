@@ -1,13 +1,14 @@
-//! Making a plan from the pool as it stands, and taking back the tasks that it has no place for.
+//! Making a plan from the pool as it stands.
 
-use super::Mapper;
-use super::bag::BagId;
-use super::feed::Allotment;
+use super::bag::{BagId, Bags};
+use super::links::Links;
+use super::queues::{Allotment, Queues, Unstarted};
 use super::solve::{Cost, Demand, Running, solve};
-use crate::scheduler::{Core, NodeState};
-use sapwood_protocol::{AttemptId, NodeId, WHOLE};
+use crate::policy::{Decisions, View};
+use crate::state::NodeState;
+use sapwood_protocol::{NodeId, Time, WHOLE};
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 /// Steps in one plan. Later ones join it only for nodes that would otherwise have nothing, up to twice this.
@@ -30,87 +31,78 @@ const ITEM_S: f64 = 100e-9;
 const REVIEW_SHARE: f64 = 0.1;
 const REVIEW_S: (f64, f64) = (0.25, 5.0);
 
-/// Placed tasks that have not started, oldest first. A plan may move them.
-type Unstarted = BTreeMap<(BagId, NodeId), Vec<AttemptId>>;
+pub struct Planner<'a> {
+    pub view: &'a View<'a>,
+    pub links: &'a Links,
+    pub bags: &'a mut Bags,
+    pub queues: &'a mut Queues,
+}
 
-impl Mapper {
-    pub(super) fn plan(&mut self, core: &mut Core) {
-        let unstarted = self.unstarted(core);
+impl Planner<'_> {
+    /// Returns the earliest and the latest time for the next plan.
+    pub fn plan(self, out: &mut Decisions) -> (Time, Time) {
+        let view = self.view;
+        let unstarted = self.queues.unstarted(view);
         let nodes: Vec<&NodeState> =
-            core.connected().filter(|node| node.member.slots.slot_total() > 0).collect();
-        let window = self.window(core, &nodes, &unstarted);
+            view.nodes.connected().filter(|node| node.member.slots.slot_total() > 0).collect();
+        let window = self.window(&nodes, &unstarted);
         for &(id, _) in &window {
-            self.bags.entry(id).and_modify(|bag| bag.weigh(&core.jobs[&id.0], core.now));
+            self.bags.entry(id).and_modify(|bag| bag.weigh(&view.jobs[&id.0], id.1, view.now));
         }
-        let demands = self.demands(core, &nodes, &window, &unstarted);
-        let solution = solve(&demands, &self.running(core, &nodes));
+        let demands = self.demands(&nodes, &window, &unstarted);
+        let solution = solve(&demands, &self.running(&nodes));
 
         self.bags.values_mut().for_each(|bag| bag.allotted = 0);
-        self.queues.retain(|_, queue| {
-            queue.allotments.clear();
-            !queue.is_empty()
-        });
+        self.queues.clear_plan();
         for (at, node) in nodes.iter().enumerate() {
-            let (id, rtt_s) = (node.member.id(), self.links.route(core, node.member.id()).rtt_s);
+            let (id, rtt_s) = (node.id(), self.links.route(view, node.id()).rtt_s);
             for ((&(bag, _), demand), counts) in window.iter().zip(&demands).zip(&solution.counts) {
                 let Some(cost) = demand.costs[at].filter(|_| counts[at] > 0) else { continue };
                 let round_s = cost.run_s.max(cost.transfer_s * cost.room as f64);
                 let ahead = ((rtt_s + HANDLING_S + cost.transfer_s) / round_s).min(AHEAD_MAX);
-                self.queues.entry(id).or_default().allotments.push(Allotment {
-                    bag,
-                    tasks: counts[at],
-                    priority: (demand.priority, core.jobs[&bag.0].plan.steps[bag.1].settings.priority),
-                    is_trial: cost.wants_trial,
-                    task_s: cost.run_s,
-                    ahead: cost.is_measured.then_some(ahead),
-                });
+                self.queues.allot(
+                    id,
+                    Allotment {
+                        bag,
+                        tasks: counts[at],
+                        priority: (demand.priority, view.jobs[&bag.0].plan.steps[bag.1].settings.priority),
+                        is_trial: cost.wants_trial,
+                        task_s: cost.run_s,
+                        ahead: cost.is_measured.then_some(ahead),
+                    },
+                );
             }
         }
-        self.keep_or_recall(core, unstarted);
-        for (&node, queue) in &self.queues {
-            self.hungry.insert(node);
-            for allotment in &queue.allotments {
-                self.bags
-                    .entry(allotment.bag)
-                    .and_modify(|bag| bag.allotted = bag.allotted.saturating_add(allotment.tasks));
-            }
+        self.queues.keep_or_recall(view, out, unstarted);
+        for allotment in self.queues.allotments() {
+            self.bags
+                .entry(allotment.bag)
+                .and_modify(|bag| bag.allotted = bag.allotted.saturating_add(allotment.tasks));
         }
         let review_s = (solution.makespan_s * REVIEW_SHARE).clamp(REVIEW_S.0, REVIEW_S.1);
-        self.review = core.now + Duration::from_secs_f64(review_s);
-        let items = core.attempts.len() + self.bags.len() + core.nodes.len() * (1 + window.len());
+
+        let items = view.attempts.len() + self.bags.len() + view.nodes.len() * (1 + window.len());
         let effort_s = solution.effort_s + items as f64 * ITEM_S;
-        self.rested = core.now + REST_MIN + Duration::from_secs_f64(effort_s * REST_FACTOR);
-        self.is_stale = false;
+        let rest = REST_MIN + Duration::from_secs_f64(effort_s * REST_FACTOR);
+        (view.now + rest, view.now + Duration::from_secs_f64(review_s))
     }
 
-    fn unstarted(&self, core: &Core) -> Unstarted {
-        let mut unstarted = Unstarted::new();
-        for (id, placed) in &self.placed {
-            if core
-                .attempts
-                .get(id)
-                .is_some_and(|it| it.run.is_none() && !it.stopping && it.lost_until.is_none())
-            {
-                unstarted.entry((placed.bag, placed.node)).or_default().push(*id);
-            }
-        }
-        unstarted.values_mut().for_each(|ids| ids.sort_unstable_by_key(|id| id.serial));
-        unstarted
-    }
-
-    fn can_run(&self, core: &Core, bag: BagId, node: &NodeState) -> bool {
-        node.can_run(&core.jobs[&bag.0].steps[bag.1].kind, core.now)
-            && !self.bags[&bag].shuns(node.member.id(), core.now)
+    fn can_run(&self, bag: BagId, node: &NodeState) -> bool {
+        let view = self.view;
+        node.can_run(&view.jobs[&bag.0].steps()[bag.1].kind, view.now)
+            && !self.bags[&bag].shuns(node.id(), view.now)
     }
 
     /// The steps to plan, by priority and then age, each with its number of tasks.
-    fn window(&self, core: &Core, nodes: &[&NodeState], unstarted: &Unstarted) -> Vec<(BagId, u32)> {
+    fn window(&self, nodes: &[&NodeState], unstarted: &Unstarted) -> Vec<(BagId, u32)> {
+        let view = self.view;
         let waiting = |&bag: &BagId| {
-            let job = core.jobs.get(&bag.0)?;
+            let job = view.jobs.get(&bag.0)?;
             let sent =
                 unstarted.range((bag, NodeId(0))..=(bag, NodeId(u64::MAX))).map(|(_, ids)| ids.len() as u32);
-            let tasks = job.steps[bag.1].ready + sent.sum::<u32>();
-            let may_go = job.steps[bag.1].kind_id.is_some() && core.may_hand_out(bag.0, bag.1);
+            let tasks = job.steps()[bag.1].ready + sent.sum::<u32>();
+            let may_go =
+                view.is_in_play(job, &job.steps()[bag.1]) && view.may_hand_out(job, &job.steps()[bag.1]);
             (tasks > 0 && may_go).then_some((Reverse(job.plan.settings.priority), bag, tasks))
         };
         let mut steps: Vec<_> = self.bags.keys().filter_map(waiting).collect();
@@ -120,8 +112,7 @@ impl Mapper {
             nodes.iter().map(|node| node.member.slots.slot_total().div_ceil(WHOLE)).collect();
         let mut window = Vec::new();
         for (_, bag, tasks) in steps {
-            let able: Vec<usize> =
-                (0..nodes.len()).filter(|&at| self.can_run(core, bag, nodes[at])).collect();
+            let able: Vec<usize> = (0..nodes.len()).filter(|&at| self.can_run(bag, nodes[at])).collect();
             if able.iter().any(|&at| window.len() < STEPS_MAX || unfed[at] > 0) {
                 window.push((bag, tasks));
                 let mut left = u64::from(tasks);
@@ -139,39 +130,36 @@ impl Mapper {
         window
     }
 
-    fn demands(
-        &self,
-        core: &Core,
-        nodes: &[&NodeState],
-        window: &[(BagId, u32)],
-        unstarted: &Unstarted,
-    ) -> Vec<Demand> {
+    fn demands(&self, nodes: &[&NodeState], window: &[(BagId, u32)], unstarted: &Unstarted) -> Vec<Demand> {
+        let view = self.view;
         let names: Vec<&str> = nodes.iter().map(|node| &*node.name).collect();
-        let kind = |bag: BagId| &core.jobs[&bag.0].steps[bag.1].kind;
+        let kind = |bag: BagId| &view.jobs[&bag.0].steps()[bag.1].kind;
         let guess = |(job, step): BagId| {
-            core.jobs[&job].plan.steps[step]
+            view.jobs[&job].plan.steps[step]
                 .settings
                 .estimate
                 .map_or(FIRST_GUESS_S, |time| time.as_secs_f64())
         };
-        let steps: Vec<(&str, f64)> =
-            window.iter().map(|&(bag, _)| (&*self.bags[&bag].key, guess(bag))).collect();
-        let estimates = self.times.table.estimates_of(&steps, &names);
-        let routes: Vec<_> = nodes.iter().map(|node| self.links.route(core, node.member.id())).collect();
+        let steps: Vec<(&str, f64)> = window
+            .iter()
+            .map(|&(bag, _)| (view.jobs[&bag.0].steps()[bag.1].time.key(), guess(bag)))
+            .collect();
+        let estimates = view.estimator.table().estimates_of(&steps, &names);
+        let routes: Vec<_> = nodes.iter().map(|node| self.links.route(view, node.id())).collect();
         let mut oldest_run: BTreeMap<(BagId, NodeId), f64> = BTreeMap::new();
-        for (id, placed) in &self.placed {
-            if let Some(run) = core.attempts.get(id).and_then(|attempt| attempt.run) {
+        for (id, placed) in self.queues.placed() {
+            if let Some(run) = view.attempts.get(id).and_then(|attempt| attempt.run) {
                 let age_s = oldest_run.entry((placed.bag, placed.node)).or_default();
-                *age_s = age_s.max((core.now - run.since).as_secs_f64());
+                *age_s = age_s.max((view.now - run.since).as_secs_f64());
             }
         }
         let demand = |(&(id, tasks), estimates): (&(BagId, u32), Vec<_>)| {
             let bag = &self.bags[&id];
             let cost = |(at, estimate): (usize, sapwood_schedulers::mapping::Estimate)| {
-                let (node, route) = (nodes[at].member.id(), routes[at]);
+                let (node, route) = (nodes[at].id(), routes[at]);
                 let (sent, age_s) = (unstarted.get(&(id, node)), oldest_run.get(&(id, node)).copied());
                 let is_new = !bag.visited.contains(&node);
-                self.can_run(core, id, nodes[at]).then(|| Cost {
+                self.can_run(id, nodes[at]).then(|| Cost {
                     run_s: match estimate.measured {
                         true => estimate.seconds,
                         false => (estimate.seconds * OPTIMISM).max(age_s.unwrap_or(0.0) * (1.0 + OVERRUN)),
@@ -181,66 +169,33 @@ impl Mapper {
                     room: nodes[at].member.slots.room_for(&kind(id).needs).max(1),
                     is_measured: estimate.measured,
                     wants_trial: !estimate.measured && (is_new || sent.is_some() && age_s.is_none()),
-                    sent_s: sent.map(|ids| (core.now - self.placed[&ids[0]].at).as_secs_f64()),
+                    sent_s: sent.map(|ids| (view.now - self.queues.placed()[&ids[0]].at).as_secs_f64()),
                 })
             };
             let costs = estimates.into_iter().enumerate().map(cost).collect();
-            Demand { tasks, priority: core.jobs[&id.0].plan.settings.priority, rule: bag.rule, costs }
+            Demand { tasks, priority: view.jobs[&id.0].plan.settings.priority, rule: bag.rule, costs }
         };
         window.iter().zip(estimates).map(demand).collect()
     }
 
     /// What each node runs, for any job.
-    fn running(&self, core: &Core, nodes: &[&NodeState]) -> Vec<Vec<Running>> {
+    fn running(&self, nodes: &[&NodeState]) -> Vec<Vec<Running>> {
+        let view = self.view;
         let mut runs: Vec<_> =
-            core.attempts.iter().filter_map(|(&id, it)| Some((id, it.run?, &it.kind))).collect();
+            view.attempts.iter().filter_map(|(&id, it)| Some((id, it.run?, &it.kind))).collect();
         runs.sort_unstable_by_key(|&(id, ..)| id);
         let mut running = vec![Vec::new(); nodes.len()];
         for (id, run, kind) in runs {
-            let at = nodes.binary_search_by_key(&run.worker.node, |node| node.member.id());
-            let (Ok(at), Some(job)) = (at, core.jobs.get(&id.job)) else { continue };
-            let step = job.plan.step_of(id.task);
-            let usual = job.steps[step]
-                .mean_time()
-                .or(job.settings_of(id.task).estimate)
-                .map_or(FIRST_GUESS_S, |time| time.as_secs_f64());
-            let expected_s = self.times.mean_s(id.job, step, &nodes[at].name).unwrap_or(usual);
-            let age_s = (core.now - run.since).as_secs_f64();
+            let at = nodes.binary_search_by_key(&run.worker.node, |node| node.id());
+            let (Ok(at), Some(job)) = (at, view.jobs.get(&id.job)) else { continue };
+            let Some(time) = job.tasks.step_of(id.task).map(|step| &step.time) else { continue };
+            let here = view.estimator.table().get(time.key(), &nodes[at].name).map(|pair| pair.mean_s);
+            let expected_s =
+                here.or(time.expected().map(|usual| usual.as_secs_f64())).unwrap_or(FIRST_GUESS_S);
+            let age_s = (view.now - run.since).as_secs_f64();
             let left_s = if age_s < expected_s { expected_s - age_s } else { age_s * OVERRUN };
             running[at].push(Running { left_s, room: nodes[at].member.slots.room_for(&kind.needs).max(1) });
         }
         running
-    }
-
-    /// A task that is on its way stays if the plan has one like it there, and none there of a higher priority.
-    fn keep_or_recall(&mut self, core: &mut Core, unstarted: Unstarted) {
-        let mut kept: Vec<(NodeId, i32, AttemptId, usize)> = Vec::new();
-        let mut recalled = BTreeSet::new();
-        for ((bag, node), ids) in unstarted {
-            let Some(queue) = self.queues.get_mut(&node) else { continue };
-            let at = queue.allotments.iter().position(|it| it.bag == bag);
-            for id in ids.into_iter().filter(|id| !self.placed[id].is_recalled) {
-                match at.filter(|&at| queue.allotments[at].tasks > 0) {
-                    Some(at) => {
-                        let allotment = &mut queue.allotments[at];
-                        (allotment.tasks, allotment.is_trial) = (allotment.tasks - 1, false);
-                        kept.push((node, allotment.priority.0, id, at));
-                    }
-                    None => drop(recalled.insert(id)),
-                }
-            }
-        }
-        for (node, priority, id, at) in kept {
-            let Some(queue) = self.queues.get_mut(&node) else { continue };
-            let is_waiting = !core.nodes[&node].free().fits(&core.attempts[&id].kind.needs);
-            if is_waiting && queue.allotments.iter().any(|it| it.tasks > 0 && it.priority.0 > priority) {
-                queue.allotments[at].tasks += 1;
-                recalled.insert(id);
-            }
-        }
-        for id in recalled {
-            core.recall(id);
-            self.placed.entry(id).and_modify(|placed| placed.is_recalled = true);
-        }
     }
 }

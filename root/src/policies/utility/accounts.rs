@@ -1,7 +1,9 @@
 //! What jobs have earned. It is reckoned from when they really ended, whatever the scheduler expected.
 
 use crate::memo::{Memo, Memos, Receipt, Totals};
-use crate::scheduler::{CANCELLED, Core, Job};
+use crate::policy::{Decisions, View};
+use crate::record::CANCELLED;
+use crate::state::Job;
 use sapwood_protocol::JobId;
 use sapwood_schedulers::utility::{Learner, value_after};
 use std::collections::BTreeMap;
@@ -29,8 +31,8 @@ impl Terms {
         })
     }
 
-    pub fn age_s(self, core: &Core) -> f64 {
-        (core.unix_time(core.now) - self.submitted).max(0.0)
+    pub fn age_s(self, view: &View) -> f64 {
+        (view.timing.unix_now() - self.submitted).max(0.0)
     }
 
     pub fn value_after(self, elapsed_s: f64) -> f64 {
@@ -49,38 +51,38 @@ impl Accounts {
     }
 
     /// Saved in the batch that ends the job, so that a crash can neither lose it nor count it twice.
-    pub fn close(&mut self, core: &mut Core, id: JobId, terms: Terms, learner: &Learner) {
-        core.save(Memo::Lessons(Box::new(learner.lessons())));
-        let Some(record) = core.record(id).filter(|record| record.halted.as_deref() != Some(CANCELLED))
+    pub fn close(&mut self, view: &View, out: &mut Decisions, id: JobId, terms: Terms, learner: &Learner) {
+        out.save(Memo::Lessons(Box::new(learner.lessons())));
+        let Some(record) = view.jobs.record(id).filter(|record| record.halted.as_deref() != Some(CANCELLED))
         else {
             return;
         };
-        let elapsed_s = record.finished.map_or(terms.age_s(core), |finished| finished - terms.submitted);
+        let elapsed_s = record.finished.map_or(terms.age_s(view), |finished| finished - terms.submitted);
         let is_done = record.counts.done == record.total;
         let receipt = Receipt {
             value: terms.value,
             earned: if is_done { terms.value_after(elapsed_s) } else { 0.0 },
             late_s: is_done.then(|| (elapsed_s - terms.deadline_s).max(0.0)),
         };
-        self.book(core, receipt, 1);
-        core.save(Memo::Receipt(id, Some(receipt)));
+        self.book(out, receipt, 1);
+        out.save(Memo::Receipt(id, Some(receipt)));
         self.receipts.insert(id, receipt);
         if self.receipts.len() > RECEIPTS_MAX
             && let Some((oldest, _)) = self.receipts.pop_first()
         {
-            core.save(Memo::Receipt(oldest, None));
+            out.save(Memo::Receipt(oldest, None));
         }
     }
 
     /// Takes a job that is retried out of the totals. Returns whether it was in them.
-    pub fn reopen(&mut self, core: &mut Core, id: JobId) -> bool {
+    pub fn reopen(&mut self, out: &mut Decisions, id: JobId) -> bool {
         let Some(receipt) = self.receipts.remove(&id) else { return false };
-        self.book(core, receipt, -1);
-        core.save(Memo::Receipt(id, None));
+        self.book(out, receipt, -1);
+        out.save(Memo::Receipt(id, None));
         true
     }
 
-    fn book(&mut self, core: &mut Core, receipt: Receipt, sign: i8) {
+    fn book(&mut self, out: &mut Decisions, receipt: Receipt, sign: i8) {
         let totals = &mut self.totals;
         totals.earned = (totals.earned + f64::from(sign) * receipt.earned).max(0.0);
         totals.missed = (totals.missed + f64::from(sign) * (receipt.value - receipt.earned)).max(0.0);
@@ -90,6 +92,6 @@ impl Accounts {
             Some(_) => &mut totals.on_time,
         };
         *count = count.saturating_add_signed(sign.into());
-        core.save(Memo::Totals(*totals));
+        out.save(Memo::Totals(*totals));
     }
 }

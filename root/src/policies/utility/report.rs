@@ -1,7 +1,9 @@
 //! What `sapwood value` and `sapwood status` say.
 
-use super::{Broker, Standing, Totals, Valued};
-use crate::scheduler::Core;
+use super::accounts::Accounts;
+use super::ranking::{Ranking, Standing, Valued};
+use crate::memo::Totals;
+use crate::policy::View;
 use sapwood_protocol::JobId;
 use sapwood_protocol::units::{show_number, show_seconds};
 use sapwood_schedulers::utility::{Phase, Policy as Rule};
@@ -39,77 +41,72 @@ pub struct OpenJob {
 }
 
 impl Valued {
-    fn stands_to_earn(&self, core: &Core) -> f64 {
+    fn stands_to_earn(&self, view: &View) -> f64 {
         let left_s = if self.width > 0 {
             self.shape.work_s / f64::from(self.width)
         } else {
             self.shape.least_time_s()
         };
-        self.terms.value_after(self.terms.age_s(core) + left_s)
+        self.terms.value_after(self.terms.age_s(view) + left_s)
     }
 }
 
-impl Broker {
-    fn state(&self, id: JobId, valued: &Valued) -> &'static str {
-        match (valued.standing, self.phase(id)) {
-            (Standing::Wide, _) => "wide",
-            (Standing::GivenUp, _) => "given-up",
-            (_, Some(Phase::Running)) => "running",
-            (_, Some(Phase::Waiting)) => "storage",
-            _ => "waiting",
-        }
+fn state(ranking: &Ranking, id: JobId, valued: &Valued) -> &'static str {
+    match (valued.standing, ranking.phase(id)) {
+        (Standing::Wide, _) => "wide",
+        (Standing::GivenUp, _) => "given-up",
+        (_, Some(Phase::Running)) => "running",
+        (_, Some(Phase::Waiting)) => "storage",
+        _ => "waiting",
     }
+}
 
-    pub(super) fn why_waiting(&self, id: JobId) -> Option<&'static str> {
-        match (self.jobs.get(&id)?.standing, self.phase(id)) {
-            (Standing::GivenUp, _) => Some("it cannot end in time to earn anything, so it goes last"),
-            (_, Some(Phase::Waiting)) => Some("waiting for room in the nodes' storage"),
-            (_, Some(Phase::Ready)) => Some("other jobs with a value have the slots"),
-            _ => None,
-        }
+pub fn why_waiting(ranking: &Ranking, id: JobId) -> Option<&'static str> {
+    match (ranking.jobs().get(&id)?.standing, ranking.phase(id)) {
+        (Standing::GivenUp, _) => Some("it cannot end in time to earn anything, so it goes last"),
+        (_, Some(Phase::Waiting)) => Some("waiting for room in the nodes' storage"),
+        (_, Some(Phase::Ready)) => Some("other jobs with a value have the slots"),
+        _ => None,
     }
+}
 
-    pub(super) fn note(&self, core: &Core, id: JobId) -> Option<String> {
-        if let Some(valued) = self.jobs.get(&id) {
-            let due_in_s = valued.terms.deadline_s - valued.terms.age_s(core);
-            let due = format!(
-                "{} {}",
-                if due_in_s < 0.0 { "overdue by" } else { "due in" },
-                show_seconds(due_in_s.abs())
-            );
-            let (earns, value) = (show_number(valued.stands_to_earn(core)), show_number(valued.terms.value));
-            let wide = if valued.standing == Standing::Wide {
-                "; its value does not move wide tasks ahead"
-            } else {
-                ""
-            };
-            return Some(format!("it stands to earn {earns} of {value}, and is {due}{wide}"));
-        }
-        let receipt = self.accounts.receipts.get(&id)?;
-        let why = match receipt.late_s {
-            None => ": not every task succeeded".to_owned(),
-            Some(late_s) if late_s > 0.0 => format!(": it ended {} late", show_seconds(late_s)),
-            Some(_) => String::new(),
-        };
-        Some(format!("it earned {} of {}{why}", show_number(receipt.earned), show_number(receipt.value)))
+pub fn note(view: &View, ranking: &Ranking, accounts: &Accounts, id: JobId) -> Option<String> {
+    if let Some(valued) = ranking.jobs().get(&id) {
+        let due_in_s = valued.terms.deadline_s - valued.terms.age_s(view);
+        let due = format!(
+            "{} {}",
+            if due_in_s < 0.0 { "overdue by" } else { "due in" },
+            show_seconds(due_in_s.abs())
+        );
+        let (earns, value) = (show_number(valued.stands_to_earn(view)), show_number(valued.terms.value));
+        let wide =
+            if valued.standing == Standing::Wide { "; its value does not move wide tasks ahead" } else { "" };
+        return Some(format!("it stands to earn {earns} of {value}, and is {due}{wide}"));
     }
+    let receipt = accounts.receipts.get(&id)?;
+    let why = match receipt.late_s {
+        None => ": not every task succeeded".to_owned(),
+        Some(late_s) if late_s > 0.0 => format!(": it ended {} late", show_seconds(late_s)),
+        Some(_) => String::new(),
+    };
+    Some(format!("it earned {} of {}{why}", show_number(receipt.earned), show_number(receipt.value)))
+}
 
-    pub(super) fn view(&self, core: &Core) -> ValueView {
-        let open = self.jobs.iter().take(LISTED_MAX).map(|(&job, valued)| OpenJob {
-            job,
-            name: core.record(job).map(|record| record.name.clone()).unwrap_or_default(),
-            state: self.state(job, valued).to_owned(),
-            slots: valued.width,
-            value: valued.terms.value,
-            stands_to_earn: valued.stands_to_earn(core),
-            due_in_s: valued.terms.deadline_s - valued.terms.age_s(core),
-        });
-        ValueView {
-            policy: core.settings.policies.utility.utility_policy,
-            acting: self.scheduler.acting(),
-            jobs_seen: self.scheduler.learner().jobs_seen(),
-            totals: self.accounts.totals,
-            jobs: open.collect(),
-        }
+pub fn summary(view: &View, ranking: &Ranking, accounts: &Accounts, policy: Rule) -> ValueView {
+    let open = ranking.jobs().iter().take(LISTED_MAX).map(|(&job, valued)| OpenJob {
+        job,
+        name: view.jobs.record(job).map(|record| record.name).unwrap_or_default(),
+        state: state(ranking, job, valued).to_owned(),
+        slots: valued.width,
+        value: valued.terms.value,
+        stands_to_earn: valued.stands_to_earn(view),
+        due_in_s: valued.terms.deadline_s - valued.terms.age_s(view),
+    });
+    ValueView {
+        policy,
+        acting: ranking.scheduler().acting(),
+        jobs_seen: ranking.scheduler().learner().jobs_seen(),
+        totals: accounts.totals,
+        jobs: open.collect(),
     }
 }

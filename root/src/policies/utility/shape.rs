@@ -1,7 +1,8 @@
 //! Describing the pool and its jobs in the scheduler's terms: slots, slot-seconds and bytes.
 
 use super::accounts::Terms;
-use crate::scheduler::{Core, Job, NodeState};
+use crate::policy::View;
+use crate::state::{Job, NodeState};
 use sapwood_protocol::{JobId, Kind, Member, WHOLE};
 use sapwood_schedulers::utility::{self as model, Capacity};
 use std::collections::BTreeMap;
@@ -34,38 +35,33 @@ pub struct Shape {
 /// The ages of the running tasks of each job and step, oldest last.
 pub type Progress = BTreeMap<(JobId, usize), Vec<Duration>>;
 
-pub fn progress(core: &Core, is_wanted: impl Fn(JobId) -> bool) -> Progress {
+pub fn progress(view: &View, is_wanted: impl Fn(JobId) -> bool) -> Progress {
     let mut progress = Progress::new();
-    for (id, attempt) in core.attempts.iter().filter(|(id, it)| is_wanted(id.job) && !it.stopping) {
-        if let (Some(run), Some(job)) = (attempt.run, core.jobs.get(&id.job)) {
-            progress.entry((id.job, job.plan.step_of(id.task))).or_default().push(core.now - run.since);
+    for (id, attempt) in view.attempts.iter().filter(|(id, it)| is_wanted(id.job) && !it.stopping) {
+        if let (Some(run), Some(job)) = (attempt.run, view.jobs.get(&id.job)) {
+            progress.entry((id.job, job.plan.step_of(id.task))).or_default().push(view.now - run.since);
         }
     }
     progress.values_mut().for_each(|ages| ages.sort_unstable());
     progress
 }
 
-fn workers(core: &Core) -> impl Iterator<Item = &NodeState> {
+fn workers<'a>(view: &View<'a>) -> impl Iterator<Item = &'a NodeState> {
     let is_working = |it: &Member| !it.draining && it.trouble.is_none() && it.slots.slot_total() > 0;
-    core.connected().filter(move |node| is_working(&node.member))
+    view.nodes.connected().filter(move |node| is_working(&node.member))
 }
 
 /// One node without `--storage` lifts the limit.
-pub fn capacity(core: &Core) -> Capacity {
+pub fn capacity(view: &View) -> Capacity {
     let sum =
-        |of: fn(&Member) -> u64| workers(core).map(|node| of(&node.member)).fold(0, u64::saturating_add);
+        |of: fn(&Member) -> u64| workers(view).map(|node| of(&node.member)).fold(0, u64::saturating_add);
     Capacity {
         slots: sum(|member| member.slots.slot_total()).div_ceil(WHOLE).try_into().unwrap_or(u32::MAX),
-        storage: match workers(core).next() {
+        storage: match workers(view).next() {
             Some(_) => sum(|member| member.storage.unwrap_or(u64::MAX)),
             None => u64::MAX,
         },
     }
-}
-
-/// Of one task of the step, if anything is known.
-pub fn expected_time(job: &Job, step: usize) -> Option<Duration> {
-    job.steps[step].mean_time().or(job.plan.steps[step].settings.estimate).or(job.steps[step].learned)
 }
 
 fn weight(kind: &Kind) -> f64 {
@@ -73,14 +69,14 @@ fn weight(kind: &Kind) -> f64 {
 }
 
 impl Shape {
-    pub fn revised(self, core: &Core, job: &Job, terms: Terms, progress: &Progress) -> Shape {
+    pub fn revised(self, view: &View, job: &Job, terms: Terms, progress: &Progress) -> Shape {
         // A workflow is as wide as the step that is now at the front.
-        let front = job.steps.iter().position(|step| step.ready > 0);
-        let front = front.or_else(|| job.steps.iter().position(|step| step.unfinished > 0));
+        let front = job.steps().iter().position(|step| step.ready > 0);
+        let front = front.or_else(|| job.steps().iter().position(|step| step.unfinished > 0));
         let Some(front) = front else { return Shape { weight: 1.0, max_width: 1, ..Shape::default() } };
-        let kind = &job.steps[front].kind;
-        let tasks: u32 = job.steps.iter().map(|step| step.unfinished).sum();
-        let able = || workers(core).filter(|node| node.can_run(kind, core.now));
+        let kind = &job.steps()[front].kind;
+        let tasks: u32 = job.steps().iter().map(|step| step.unfinished).sum();
+        let able = || workers(view).filter(|node| node.can_run(kind, view.now));
         let room = able().map(|node| node.member.slots.room_for(&kind.needs)).fold(0, u64::saturating_add);
         // While no node can run it, what it stands to earn is not judged by the pool.
         let at_once = if room == 0 { tasks.into() } else { room.min(tasks.into()) } as f64;
@@ -93,11 +89,11 @@ impl Shape {
             work_s: 0.0,
             ..self
         };
-        for (at, step) in job.steps.iter().enumerate().filter(|(_, step)| step.unfinished > 0) {
+        for (at, step) in job.steps().iter().enumerate().filter(|(_, step)| step.unfinished > 0) {
             let ages = progress.get(&(job.record.id, at)).map_or(&[][..], Vec::as_slice);
-            let told_s = expected_time(job, at).map_or(guess_s, |time| time.as_secs_f64());
+            let told_s = step.time.expected().map_or(guess_s, |time| time.as_secs_f64());
             let oldest_s = ages.last().map_or(0.0, Duration::as_secs_f64);
-            let task_s = step.mean_time().map_or(told_s.max(oldest_s), |mean| mean.as_secs_f64());
+            let task_s = step.time.measured().map_or(told_s.max(oldest_s), |mean| mean.as_secs_f64());
             let done_s: f64 = ages.iter().map(|age| age.as_secs_f64().min(task_s * PROGRESS_MAX)).sum();
             shape.work_s += (f64::from(step.unfinished) * task_s - done_s).max(0.0) * weight(&step.kind);
             shape.task_s = if at == front { task_s } else { shape.task_s };

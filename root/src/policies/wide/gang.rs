@@ -1,9 +1,10 @@
 //! The copies of one wide task, from asking for their slots until the last has ended.
 
 use super::holds::{Claim, from_unix, width_of};
-use super::{TaskKey, is_awaited};
+use super::task::{TaskKey, is_awaited};
 use crate::memo::{self, Memo, Memos};
-use crate::scheduler::{Core, Phase};
+use crate::policy::{Decision, Decisions, View};
+use crate::state::Phase;
 use sapwood_protocol::{AttemptId, Command, HoldId, NodeId, Rank, Time, Worker};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -56,7 +57,8 @@ pub struct Gang {
 impl Gang {
     /// Asks for the slots and sends the copies, which wait there. `None` if the task cannot be handed out.
     pub fn gather(
-        core: &mut Core,
+        view: &View,
+        out: &mut Decisions,
         key: TaskKey,
         claim: Claim,
         leader_only: bool,
@@ -66,32 +68,31 @@ impl Gang {
         let nodes: Vec<NodeId> =
             seats.flat_map(|seat| std::iter::repeat_n(seat.worker.node, seat.copies as usize)).collect();
         let hosts: Vec<String> =
-            nodes.iter().map(|id| Some(core.nodes.get(id)?.member.host.clone())).collect::<Option<_>>()?;
+            nodes.iter().map(|id| Some(view.nodes.get(id)?.member.host.clone())).collect::<Option<_>>()?;
         let ranks = if leader_only { 1 } else { nodes.len() };
-        let place = |(&node, rank)| {
-            core.place(key.0, key.1, node, Some((claim.id, Rank { rank, hosts: hosts.clone() })))
-        };
+        let place =
+            |(&node, rank)| out.place(view, key, node, Some((claim.id, Rank { rank, hosts: hosts.clone() })));
         // Whatever keeps one copy back keeps the first back.
         let copies = nodes.iter().zip(0..).take(ranks).map(place).collect::<Option<_>>()?;
         let mut gang = Gang {
             saved: Saved { key, claim, copies, leader_only, ends: None },
             stage: Stage::Gathering(nodes.into_iter().collect()),
-            since: core.now,
+            since: view.now,
             length,
             is_holding: true,
             is_saved: false,
             has_lost_copy: false,
             refusals: Vec::new(),
         };
-        gang.renew(core);
+        gang.renew(view, out);
         Some(gang)
     }
 
-    pub fn restore(core: &Core, memos: &Memos) -> BTreeMap<TaskKey, Gang> {
+    pub fn restore(view: &View, memos: &Memos) -> BTreeMap<TaskKey, Gang> {
         let gang = |saved: Saved| Gang {
             stage: Stage::Restored,
             since: Time::ZERO,
-            length: saved.ends.map(|ends| from_unix(core, ends) - Time::ZERO),
+            length: saved.ends.map(|ends| from_unix(view, ends) - Time::ZERO),
             is_holding: true,
             is_saved: true,
             has_lost_copy: false,
@@ -154,122 +155,124 @@ impl Gang {
         self.saved.claim.renew_at = Time::ZERO;
     }
 
-    pub fn advance(&mut self, core: &mut Core) -> Progress {
+    pub fn advance(&mut self, view: &View, out: &mut Decisions) -> Progress {
         if self.stage == Stage::Restored {
-            self.recognise_copies(core);
+            self.recognise_copies(view, out);
         }
-        if self.stage != Stage::Undoing && self.is_broken(core) {
+        if self.stage != Stage::Undoing && self.is_broken(view) {
             self.stage = Stage::Undoing;
         }
         match &self.stage {
-            Stage::Gathering(awaited) if awaited.is_empty() => self.go(core),
+            Stage::Gathering(awaited) if awaited.is_empty() => self.go(view, out),
             Stage::Gathering(_) | Stage::Restored => {}
             Stage::Running => {
-                if self.collect(core) {
-                    return self.disband(core, Progress::Concluded);
+                if self.collect(view, out) {
+                    return self.disband(out, Progress::Concluded);
                 }
             }
             Stage::Undoing => {
-                self.saved.copies.iter().for_each(|&copy| core.stop(copy));
-                if self.saved.copies.iter().all(|copy| !core.attempts.contains_key(copy)) {
-                    return self.disband(core, Progress::Undone);
+                self.saved.copies.iter().for_each(|&copy| out.push(Decision::Stop(copy)));
+                if self.saved.copies.iter().all(|copy| !view.attempts.contains(copy)) {
+                    return self.disband(out, Progress::Undone);
                 }
                 if !self.is_saved {
-                    self.release(core);
+                    self.release(out);
                 }
             }
         }
-        if self.is_holding && self.saved.claim.renew_at <= core.now {
-            self.renew(core);
+        if self.is_holding && self.saved.claim.renew_at <= view.now {
+            self.renew(view, out);
         }
         Progress::Going
     }
 
-    fn recognise_copies(&mut self, core: &mut Core) {
+    fn recognise_copies(&mut self, view: &View, out: &mut Decisions) {
         for (copy, rank) in self.saved.copies.iter().zip(0..) {
-            core.attempts.entry(*copy).and_modify(|attempt| attempt.rank = Some(rank));
+            out.push(Decision::SetRank(*copy, rank));
         }
-        if !is_awaited(core, self.saved.key) {
+        if !is_awaited(view, self.saved.key) {
             self.stage = Stage::Running;
         }
     }
 
-    fn is_broken(&self, core: &Core) -> bool {
+    fn is_broken(&self, view: &View) -> bool {
         let Saved { key: (job, task), claim, copies, leader_only, .. } = &self.saved;
         if self.has_lost_copy || self.stage == Stage::Restored {
             return self.has_lost_copy;
         }
         let is_gathering = self.awaited().is_some();
-        let patience = if is_gathering { Duration::ZERO } else { core.grace() };
+        let patience = if is_gathering { Duration::ZERO } else { view.timing.grace() };
         let is_gone = |worker: Worker| {
-            core.nodes.get(&worker.node).is_none_or(|node| {
-                node.member.worker != worker || node.left.is_some_and(|left| left + patience <= core.now)
+            view.nodes.get(&worker.node).is_none_or(|node| {
+                node.member.worker != worker || node.left.is_some_and(|left| left + patience <= view.now)
             })
         };
         let is_crowded_out = |awaited: &BTreeSet<NodeId>| {
             let mut seats = claim.seats.iter().filter(|seat| awaited.contains(&seat.worker.node));
             seats.any(|seat| {
-                core.nodes.get(&seat.worker.node).is_some_and(|node| !node.free().fits(&claim.slots_of(seat)))
+                view.nodes
+                    .get(&seat.worker.node)
+                    .is_some_and(|node| !view.free(node).fits(&claim.slots_of(seat)))
             })
         };
-        // The core follows the nodes that run a copy. Those that only lend slots to a leader are watched here.
+        // The scheduler follows the nodes that run a copy. Those that only lend slots to a leader are watched here.
         let has_ended =
-            copies.iter().all(|copy| core.attempts.get(copy).is_some_and(|it| it.result.is_some()));
+            copies.iter().all(|copy| view.attempts.get(copy).is_some_and(|it| it.result.is_some()));
         let watched = match (is_gathering, *leader_only && !has_ended) {
             (true, _) => &claim.seats[..],
             (false, true) => claim.seats.get(1..).unwrap_or_default(),
             (false, false) => &[],
         };
-        core.jobs.get(job).is_none_or(|job| job.phase(*task) != Phase::Out)
-            || copies.iter().any(|copy| !core.attempts.contains_key(copy))
+        view.jobs.get(job).is_none_or(|job| job.phase(*task) != Phase::Out)
+            || copies.iter().any(|copy| !view.attempts.contains(copy))
             || watched.iter().any(|seat| is_gone(seat.worker))
-            || self.since + RACE_PATIENCE <= core.now && self.awaited().is_some_and(is_crowded_out)
+            || self.since + RACE_PATIENCE <= view.now && self.awaited().is_some_and(is_crowded_out)
     }
 
-    fn go(&mut self, core: &mut Core) {
-        self.saved.claim.tell(core, Command::Go);
-        (self.stage, self.since, self.is_saved) = (Stage::Running, core.now, true);
-        self.saved.ends = self.length.map(|length| core.unix_time(core.now + length));
-        core.save(Memo::Gang(self.saved.key, Some(Box::new(self.memo()))));
+    fn go(&mut self, view: &View, out: &mut Decisions) {
+        self.saved.claim.tell(out, Command::Go);
+        (self.stage, self.since, self.is_saved) = (Stage::Running, view.now, true);
+        self.saved.ends = self.length.map(|length| view.timing.unix_time(view.now + length));
+        out.save(Memo::Gang(self.saved.key, Some(Box::new(self.memo()))));
         if !self.saved.leader_only {
-            self.release(core);
+            self.release(out);
         }
     }
 
     /// Stops the rest if a copy has failed. Returns whether all have ended, and the task has its result.
-    fn collect(&mut self, core: &mut Core) -> bool {
-        let result = |copy| core.attempts.get(copy).and_then(|attempt| attempt.result.clone());
+    fn collect(&mut self, view: &View, out: &mut Decisions) -> bool {
+        let result = |copy| view.attempts.get(copy).and_then(|attempt| attempt.result.clone());
         let results: Vec<_> = self.saved.copies.iter().map(result).collect();
         if results.iter().all(Option::is_some) {
             let width = width_of(&self.saved.claim.seats);
-            core.conclude(&results.into_iter().flatten().collect::<Vec<_>>(), width);
+            out.push(Decision::Conclude { copies: self.saved.copies.clone(), width });
             return true;
         }
         if results.iter().flatten().any(|finished| !finished.outcome.succeeded()) {
             let running = self.saved.copies.iter().zip(&results).filter(|(_, result)| result.is_none());
-            running.for_each(|(&copy, _)| core.stop(copy));
+            running.for_each(|(&copy, _)| out.push(Decision::Stop(copy)));
         }
         false
     }
 
-    fn renew(&mut self, core: &mut Core) {
+    fn renew(&mut self, view: &View, out: &mut Decisions) {
         let (leader_only, is_gathering) = (self.saved.leader_only, self.awaited().is_some());
-        self.saved.claim.send(core, core.now, |at, seat| {
+        self.saved.claim.send(view, out, view.now, |at, seat| {
             let ranks = if leader_only { u32::from(at == 0) } else { seat.copies };
             if is_gathering { (seat.copies, Some(ranks)) } else { (seat.copies - ranks, Some(0)) }
         });
     }
 
-    fn release(&mut self, core: &mut Core) {
+    fn release(&mut self, out: &mut Decisions) {
         if std::mem::take(&mut self.is_holding) {
-            self.saved.claim.tell(core, Command::Unhold);
+            self.saved.claim.tell(out, Command::Unhold);
         }
     }
 
-    fn disband(&mut self, core: &mut Core, progress: Progress) -> Progress {
-        self.release(core);
+    fn disband(&mut self, out: &mut Decisions, progress: Progress) -> Progress {
+        self.release(out);
         if self.is_saved {
-            core.save(Memo::Gang(self.saved.key, None));
+            out.save(Memo::Gang(self.saved.key, None));
         }
         progress
     }

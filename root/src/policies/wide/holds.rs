@@ -2,7 +2,7 @@
 
 use crate::memo;
 pub use crate::memo::Seat;
-use crate::scheduler::Core;
+use crate::policy::{Decision, Decisions, View};
 use sapwood_protocol::{Command, Hold, HoldId, NodeId, Slots, Time};
 use std::time::Duration;
 
@@ -56,25 +56,31 @@ impl Claim {
     }
 
     /// `terms` gives, for a seat and its number, how many copies' slots to hold and [`Hold::ranks`].
-    pub fn send(&mut self, core: &mut Core, due: Time, terms: impl Fn(usize, &Seat) -> (u32, Option<u32>)) {
-        let lease = (2 * core.settings.silence).max(Duration::from_secs(2));
-        self.renew_at = core.now + lease / 4;
+    pub fn send(
+        &mut self,
+        view: &View,
+        out: &mut Decisions,
+        due: Time,
+        terms: impl Fn(usize, &Seat) -> (u32, Option<u32>),
+    ) {
+        let lease = (2 * view.timing.silence).max(Duration::from_secs(2));
+        self.renew_at = view.now + lease / 4;
         for (at, seat) in self.seats.iter().enumerate() {
             let (copies, ranks) = terms(at, seat);
             let slots = self.needs.times(copies.into());
             if copies > 0 {
-                let hold = Hold { id: self.id, slots, due_in: due - core.now, lease, ranks };
-                core.command(Some(seat.worker.node), Command::Hold(hold));
+                let hold = Hold { id: self.id, slots, due_in: due - view.now, lease, ranks };
+                out.push(Decision::Command(seat.worker.node, Command::Hold(hold)));
             }
         }
     }
 
-    pub fn tell(&self, core: &mut Core, command: fn(HoldId) -> Command) {
-        self.seats.iter().for_each(|seat| core.command(Some(seat.worker.node), command(self.id)));
+    pub fn tell(&self, out: &mut Decisions, command: fn(HoldId) -> Command) {
+        self.seats.iter().for_each(|seat| out.push(Decision::Command(seat.worker.node, command(self.id))));
     }
 }
 
 /// A saved Unix time on this root's clock, or its start if that is later.
-pub fn from_unix(core: &Core, unix: f64) -> Time {
-    Time::from_secs_f64((unix - core.unix_time(Time::ZERO)).max(0.0))
+pub fn from_unix(view: &View, unix: f64) -> Time {
+    Time::from_secs_f64((unix - view.timing.unix_time(Time::ZERO)).max(0.0))
 }

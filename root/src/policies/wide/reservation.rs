@@ -1,10 +1,10 @@
 //! Slots kept for the wide task that starts next. Until it is due, nodes fill them with what will end in time.
 
-use super::TaskKey;
-use super::floor::{Floor, NEVER, Plot, Tenant};
 use super::holds::{Claim, Seat, from_unix};
+use super::occupancy::{NEVER, NodeUse, Occupancy, Occupant};
+use super::task::TaskKey;
 use crate::memo::{self, Memo, Memos};
-use crate::scheduler::Core;
+use crate::policy::{Decisions, View};
 use sapwood_protocol::{Command, NodeId, Slots, Time};
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -16,7 +16,7 @@ const STAY_MIN: Duration = Duration::from_millis(500);
 const DRIFT_MIN: Duration = Duration::from_millis(20);
 
 struct Saved {
-    currency: String,
+    slot: String,
     key: TaskKey,
     claim: Claim,
     /// A Unix time.
@@ -41,17 +41,17 @@ pub struct Reservation {
 
 impl Reservation {
     pub fn new(
-        core: &Core,
-        floor: &Floor,
-        currency: &str,
+        view: &View,
+        occupancy: &Occupancy,
+        slot: &str,
         key: TaskKey,
         claim: Claim,
         moved: Option<&Reservation>,
     ) -> Reservation {
-        let due = floor.clears(&claim, |tenant| tenant.ends).unwrap_or(NEVER);
+        let due = occupancy.clears(&claim, |occupant| occupant.ends).unwrap_or(NEVER);
         let stay = moved.map_or(STAY_MIN, |it| if it.is_ripe { it.stay } else { it.stay.saturating_mul(2) });
-        let saved = Saved { currency: currency.to_owned(), key, claim, due: None };
-        Reservation { stay, stays_until: core.now + stay, ..Reservation::of(saved, due, core.now) }
+        let saved = Saved { slot: slot.to_owned(), key, claim, due: None };
+        Reservation { stay, stays_until: view.now + stay, ..Reservation::of(saved, due, view.now) }
     }
 
     fn of(saved: Saved, due: Time, since: Time) -> Reservation {
@@ -60,16 +60,16 @@ impl Reservation {
         Reservation { saved, due, told: NEVER, is_saved, since, stay, stays_until, is_ripe, binds_gangs }
     }
 
-    pub fn restore(core: &Core, memos: &Memos) -> BTreeMap<String, Reservation> {
+    pub fn restore(view: &View, memos: &Memos) -> BTreeMap<String, Reservation> {
         let restore = |saved: Saved| {
-            let due = saved.due.map_or(NEVER, |due| from_unix(core, due));
+            let due = saved.due.map_or(NEVER, |due| from_unix(view, due));
             // What ran before the restart has its start clipped to zero, and must count as older.
             let reservation =
                 Reservation { told: due, is_saved: true, ..Reservation::of(saved, due, Time(1)) };
-            (reservation.saved.currency.clone(), reservation)
+            (reservation.saved.slot.clone(), reservation)
         };
-        let saved = memos.reservations.iter().map(|(currency, it)| Saved {
-            currency: currency.clone(),
+        let saved = memos.reservations.iter().map(|(slot, it)| Saved {
+            slot: slot.clone(),
             key: it.task,
             claim: Claim::restore(&it.claim),
             due: it.due,
@@ -104,25 +104,27 @@ impl Reservation {
     }
 
     /// Works out when it is due. False if one of its nodes is gone.
-    pub fn update(&mut self, core: &Core, floor: &Floor) -> bool {
+    pub fn update(&mut self, view: &View, occupancy: &Occupancy) -> bool {
         // Pulled tasks that came later cannot put it off, or those that overrun would let in more without end.
-        let is_filler = |tenant: &Tenant| tenant.gang.is_none() && tenant.since >= self.since;
-        let ends = |tenant: &Tenant| if is_filler(tenant) { tenant.ends.min(self.due) } else { tenant.ends };
-        let Some(due) = floor.clears(&self.saved.claim, ends) else { return false };
+        let is_filler = |occupant: &Occupant| occupant.gang.is_none() && occupant.since >= self.since;
+        let ends = |occupant: &Occupant| {
+            if is_filler(occupant) { occupant.ends.min(self.due) } else { occupant.ends }
+        };
+        let Some(due) = occupancy.clears(&self.saved.claim, ends) else { return false };
         if self.due == NEVER {
-            self.since = core.now;
+            self.since = view.now;
         }
         self.due = due;
-        self.is_ripe = floor.clears(&self.saved.claim, |tenant| tenant.ends) == Some(core.now);
+        self.is_ripe = occupancy.clears(&self.saved.claim, |occupant| occupant.ends) == Some(view.now);
         true
     }
 
     /// Takes from `free` what a task that lasts until `ends` must leave alone on this node.
-    pub fn keep_back(&self, plot: &Plot, ends: Time, free: &mut Slots) {
+    pub fn keep_back(&self, node: &NodeUse, ends: Time, free: &mut Slots) {
         let claim = &self.saved.claim;
-        let seat = claim.seats.iter().find(|seat| seat.worker.node == plot.member.id());
+        let seat = claim.seats.iter().find(|seat| seat.worker.node == node.member.id());
         if let Some(seat) = seat.filter(|_| ends > self.due || self.due == NEVER) {
-            let mut spare = plot.free_beside(|tenant| tenant.ends > self.due);
+            let mut spare = node.free_beside(|occupant| occupant.ends > self.due);
             // With no due time there is no telling what ends first, so only what is free now is sure.
             if self.due == NEVER {
                 spare = free.clone();
@@ -135,30 +137,30 @@ impl Reservation {
     }
 
     /// Tells the nodes, if they are out of date or their lease runs low.
-    pub fn renew(&mut self, core: &mut Core) {
-        let (now, due, told) = (core.now, self.due.max(core.now), self.told.max(core.now));
+    pub fn renew(&mut self, view: &View, out: &mut Decisions) {
+        let (now, due, told) = (view.now, self.due.max(view.now), self.told.max(view.now));
         let has_drifted = (due - told).max(told - due) > DRIFT_MIN.max((due.min(told) - now) / 10);
         if due == NEVER && told != NEVER {
-            self.saved.claim.tell(core, Command::Unhold);
+            self.saved.claim.tell(out, Command::Unhold);
         } else if due != NEVER && (has_drifted || self.saved.claim.renew_at <= now) {
-            self.saved.claim.send(core, due, |_, seat| (seat.copies, None));
+            self.saved.claim.send(view, out, due, |_, seat| (seat.copies, None));
         } else if self.is_saved {
             return;
         }
         if !self.is_saved || (due == NEVER) != (told == NEVER) {
-            self.saved.due = (due != NEVER).then(|| core.unix_time(due));
-            core.save(Memo::Reservation(self.saved.currency.clone(), Some(Box::new(self.memo()))));
+            self.saved.due = (due != NEVER).then(|| view.timing.unix_time(due));
+            out.save(Memo::Reservation(self.saved.slot.clone(), Some(Box::new(self.memo()))));
         }
         (self.told, self.is_saved) = (due, true);
     }
 
     /// A successor takes over the memo.
-    pub fn release(self, core: &mut Core, is_last: bool) {
+    pub fn release(self, out: &mut Decisions, is_last: bool) {
         if self.told != NEVER {
-            self.saved.claim.tell(core, Command::Unhold);
+            self.saved.claim.tell(out, Command::Unhold);
         }
         if is_last {
-            core.save(Memo::Reservation(self.saved.currency.clone(), None));
+            out.save(Memo::Reservation(self.saved.slot.clone(), None));
         }
     }
 

@@ -1,7 +1,8 @@
 //! The sites' numbers, and their speeds: given, or learned from steps whose tasks ran on several sites.
 
 use crate::memo::{Memo, Memos};
-use crate::scheduler::{Core, NodeState};
+use crate::policy::{Decisions, View};
+use crate::state::NodeState;
 use sapwood_protocol::{Finished, JobId, NodeId};
 use sapwood_schedulers::batch::SiteId;
 use serde_json::json;
@@ -59,8 +60,8 @@ impl Sites {
         })
     }
 
-    pub fn node_seen(&mut self, core: &Core, id: NodeId) {
-        if let Some(node) = core.nodes.get(&id).filter(|node| node.member.slots.slot_total() > 0) {
+    pub fn node_seen(&mut self, view: &View, id: NodeId) {
+        if let Some(node) = view.nodes.get(&id).filter(|node| node.member.slots.slot_total() > 0) {
             self.add(&node.member.site);
         }
     }
@@ -78,18 +79,22 @@ impl Sites {
         self.given(site).or_else(beyond_noise).unwrap_or(1.0)
     }
 
-    pub fn observe(&mut self, core: &Core, finished: &Finished) {
+    pub fn observe(&mut self, view: &View, finished: &Finished) {
         let Finished { id, worker, outcome } = finished;
         if self.len() < 2 || outcome.elapsed < TELLING || !outcome.succeeded() {
             return;
         }
-        let site_of = |node: NodeId| self.of(core.nodes.get(&node)?);
-        let (Some(job), Some(site)) = (core.jobs.get(&id.job), site_of(worker.node)) else { return };
+        let site_of = |node: NodeId| self.of(view.nodes.get(&node)?);
+        let (Some(job), Some(site)) = (view.jobs.get(&id.job), site_of(worker.node)) else { return };
         let copies = job.attempts_of(id.task);
         let is_here =
-            |copy| core.attempts.get(copy).and_then(|it| site_of(it.run?.worker.node)) == Some(site);
+            |copy| view.attempts.get(copy).and_then(|it| site_of(it.run?.worker.node)) == Some(site);
         // A wide task counts once, and only if it ran within one site.
         if copies.first().is_some_and(|first| first != id) || !copies.iter().all(is_here) {
+            return;
+        }
+        // A job that grows has steps without end.
+        if id.task >= job.plan.len() {
             return;
         }
         let alike = self.times.entry(id.job).or_default().entry((job.plan.step_of(id.task), copies.len()));
@@ -97,12 +102,12 @@ impl Sites {
         (*count, *sum) = (*count + 1.0, *sum + outcome.elapsed.as_secs_f64().ln());
     }
 
-    pub fn job_ended(&mut self, core: &mut Core, id: JobId) {
+    pub fn job_ended(&mut self, out: &mut Decisions, id: JobId) {
         let steps = self.times.remove(&id).unwrap_or_default();
         let compared: Vec<_> = steps.into_values().filter(|by_site| by_site.len() > 1).collect();
         compared.iter().for_each(|by_site| self.learn(by_site));
         if !compared.is_empty() {
-            core.save(Memo::SiteSpeeds(self.learned.clone()));
+            out.save(Memo::SiteSpeeds(self.learned.clone()));
         }
     }
 

@@ -1,213 +1,212 @@
-//! One running workflow: what is known of its steps, and how its tasks are handed out.
+//! One running workflow: what its plan was made for, and how its tasks are handed out.
 
-use super::Turns;
-use super::model::step_seconds;
-use super::order::{Live, PolicyOrder};
+use super::choices::Turns;
+use super::model::{ModelError, policy_of, step_seconds};
 use super::pace::Pace;
-use super::planner::{Brief, Planned};
+use super::planner::{PlanInput, Planned};
 use super::rivals::Rivalry;
-use super::times::Times;
-use crate::scheduler::{Core, InOrder, Job};
-use sapwood_plan::Plan;
-use sapwood_protocol::{AttemptId, JobId, KindId, Slots, TaskIndex, Time};
-use std::any::Any;
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use crate::policy::{Decision, Decisions, View};
+use crate::state::{Job, KindKey, Order, Phase, Steering};
+use sapwood_protocol::{AttemptId, JobId, Slots, TaskIndex, Time};
+use sapwood_schedulers::dag;
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::time::Duration;
 
 /// A plan is out of date once a step's time or a kind's slots have changed by this factor.
 const DRIFT_MAX: f64 = 1.3;
-/// An earlier run counts as this many tasks of the present one.
-const EARLIER_WEIGHT: f64 = 1.0;
 /// Differences between shorter times than this are noise.
 const SECONDS_MIN: f64 = 0.05;
+/// Of the tasks that become ready at once, this many of the most urgent may overtake buffered ones.
+const ARRIVALS_MAX: usize = 1024;
 
+#[derive(Default)]
+enum Stage {
+    /// Later steps go first.
+    #[default]
+    Unordered,
+    /// It waits for its first plan.
+    Held,
+    /// `levels` is how many tasks the longest chain has.
+    Ordered {
+        levels: u32,
+    },
+    Unplannable(ModelError),
+}
+
+#[derive(Default)]
 pub struct Flow {
-    plan: Arc<Plan>,
-    /// For each step: its time in an earlier run, and the count and seconds of its successes in this one.
-    earlier: Vec<Option<f64>>,
-    measured: Vec<(u32, f64)>,
-    pub has_learned: bool,
+    stage: Stage,
     /// The pool and the steps' seconds that the latest plan was made for.
     basis: Option<(Slots, Vec<f64>)>,
     mean_seconds: f64,
-    pub is_outdated: bool,
-    /// Whether it waits for its first plan.
-    pub is_held: bool,
-    /// Why it has no plan.
-    pub trouble: Option<String>,
-    pub rivalry: Rivalry,
+    rivalry: Rivalry,
     pace: Pace,
     most_running: u32,
     /// Since when its tasks have gone to idle slots only.
     on_demand_since: Option<Time>,
-}
-
-fn order_of(job: &mut Job) -> Option<&mut PolicyOrder> {
-    (job.order_mut() as &mut dyn Any).downcast_mut()
+    /// Tasks that have become ready, by urgency: since the last round of dispatch, and in the round before.
+    arrivals: [BTreeSet<(i32, TaskIndex)>; 2],
+    steering: Option<Steering>,
 }
 
 fn has_drifted(before: f64, now: f64) -> bool {
     before.max(now) > DRIFT_MAX * before.min(now)
 }
 
+fn seconds_of(job: &Job) -> Vec<f64> {
+    step_seconds(&job.plan, |step| job.steps()[step].time.learned_s())
+}
+
 impl Flow {
-    pub fn new(plan: Arc<Plan>, times: &Times) -> Flow {
-        Flow {
-            earlier: times.of(&plan.steps),
-            measured: vec![(0, 0.0); plan.steps.len()],
-            has_learned: false,
-            basis: None,
-            mean_seconds: 0.0,
-            is_outdated: false,
-            is_held: false,
-            trouble: None,
-            rivalry: Rivalry::default(),
-            pace: Pace::default(),
-            most_running: 1,
-            on_demand_since: None,
-            plan,
-        }
-    }
-
-    pub fn succeeded(&mut self, task: TaskIndex, took: Duration) {
-        let step = self.plan.step_of(task);
-        let (count, seconds) = &mut self.measured[step];
-        (*count, *seconds) = (count.saturating_add(1), *seconds + took.as_secs_f64());
-        self.has_learned |= self.plan.steps[step].settings.estimate.is_none();
-        self.pace.ran(took.as_secs_f64());
-    }
-
-    fn learned(&self, step: usize) -> Option<f64> {
-        let (count, seconds) = self.measured[step];
-        match self.earlier[step] {
-            Some(earlier) => Some((seconds + EARLIER_WEIGHT * earlier) / (f64::from(count) + EARLIER_WEIGHT)),
-            None => (count > 0).then(|| seconds / f64::from(count)),
-        }
-    }
-
-    /// The times of the steps that have run and have no `estimate`, for [`Times::learn`].
-    pub fn lessons(&self) -> impl Iterator<Item = (u64, f64)> {
-        let steps = self.plan.steps.iter().enumerate();
-        let taught = steps.filter(|(at, step)| self.measured[*at].0 > 0 && step.settings.estimate.is_none());
-        taught.filter_map(|(at, step)| Some((Times::key(step), self.learned(at)?)))
-    }
-
     pub fn is_planned(&self) -> bool {
         self.basis.is_some()
     }
 
-    pub fn brief(&mut self, job: &Job, pool: Slots) -> Brief {
-        let seconds = step_seconds(&self.plan, |step| self.learned(step));
-        let work: f64 =
-            self.plan.steps.iter().zip(&seconds).map(|(step, each)| f64::from(step.count) * each).sum();
-        self.mean_seconds = work / f64::from(self.plan.len().max(1));
-        (self.basis, self.is_outdated) = (Some((pool.clone(), seconds.clone())), false);
-        Brief::new(job, pool, seconds)
+    pub fn is_held(&self) -> bool {
+        matches!(self.stage, Stage::Held)
     }
 
-    pub fn install(&mut self, core: &mut Core, id: JobId, planned: Planned) {
-        (self.is_held, self.trouble) = (false, planned.as_ref().err().cloned());
-        match planned {
-            Ok(order) => core.set_order(id, Box::new(order)),
-            Err(_) => core.set_order(id, Box::new(InOrder::new(&self.plan))),
+    /// Why it has no plan.
+    pub fn trouble(&self) -> Option<&ModelError> {
+        if let Stage::Unplannable(cause) = &self.stage { Some(cause) } else { None }
+    }
+
+    pub fn hold(&mut self) {
+        self.stage = Stage::Held;
+    }
+
+    /// Returns whether it is another.
+    pub fn set_rivalry(&mut self, rivalry: Rivalry) -> bool {
+        std::mem::replace(&mut self.rivalry, rivalry) != rivalry
+    }
+
+    pub fn arrived(&mut self, job: Option<&Job>, tasks: Range<TaskIndex>) {
+        let Some((job, order)) = job.and_then(|job| Some((job, job.tasks.order()?))) else { return };
+        for task in tasks.take_while(|&task| task < job.plan.len()) {
+            self.arrivals[0].insert((order.urgency(task), task));
+            if self.arrivals[0].len() > ARRIVALS_MAX {
+                self.arrivals[0].pop_first();
+            }
         }
-        // The new order has heard of every running task as if it had just started.
-        core.jobs.get_mut(&id).and_then(order_of).into_iter().for_each(|order| order.starts.clear());
-        self.on_demand_since = None;
     }
 
-    /// Notes whether the pool, or the time of a step with tasks left, is far from what was planned for.
-    pub fn compare(&mut self, job: &Job, pool: &Slots) {
-        let Some((planned_pool, planned)) = self.basis.as_ref().filter(|_| self.trouble.is_none()) else {
-            return;
+    pub fn started(&mut self, handed_out: Time, now: Time) {
+        if self.on_demand_since.is_some_and(|since| since <= handed_out) {
+            self.pace.waited((now - handed_out).as_secs_f64());
+        }
+    }
+
+    pub fn succeeded(&mut self, took: Duration) {
+        self.pace.ran(took.as_secs_f64());
+    }
+
+    pub fn plan_input(&mut self, job: &Job, pool: Slots, turns: Turns) -> PlanInput {
+        let seconds = seconds_of(job);
+        let work: f64 =
+            job.plan.steps.iter().zip(&seconds).map(|(step, each)| f64::from(step.count) * each).sum();
+        self.mean_seconds = work / f64::from(job.plan.len().max(1));
+        self.basis = Some((pool.clone(), seconds.clone()));
+        PlanInput::new(job, pool, seconds, turns)
+    }
+
+    pub fn install(&mut self, out: &mut Decisions, id: JobId, planned: Planned) {
+        let order;
+        (self.stage, order) = match planned {
+            Ok(order) => (Stage::Ordered { levels: order.levels }, Some(Box::new(order) as Box<dyn Order>)),
+            Err(cause) => (Stage::Unplannable(cause), None),
         };
-        let seconds = step_seconds(&self.plan, |step| self.learned(step));
-        let mut steps = job.steps.iter().enumerate().filter(|(_, step)| step.unfinished > 0);
-        self.is_outdated = steps.any(|(at, step)| {
+        out.push(Decision::SetOrder(id, order));
+        (self.on_demand_since, self.arrivals) = Default::default();
+    }
+
+    /// Whether the pool, or the time of a step with tasks left, is far from what was planned for.
+    pub fn is_outdated(&self, job: &Job, pool: &Slots) -> bool {
+        let (Stage::Ordered { .. }, Some((planned_pool, planned))) = (&self.stage, &self.basis) else {
+            return false;
+        };
+        // KGreedy reads neither estimates nor the pool, and a new plan would forget the order of arrival.
+        if policy_of(&job.plan) == Ok(dag::Policy::KGreedy) {
+            return false;
+        }
+        let seconds = seconds_of(job);
+        job.steps().iter().enumerate().filter(|(_, step)| step.unfinished > 0).any(|(at, step)| {
             let has_changed = |(name, _)| has_drifted(planned_pool.get(name) as f64, pool.get(name) as f64);
             has_drifted(planned[at].max(SECONDS_MIN), seconds[at].max(SECONDS_MIN))
                 || step.kind.needs.iter().any(has_changed)
-        });
+        })
     }
 
     /// Steps with different estimates are different kinds, with buffers of their own, so that no policy can choose
     /// between them. An estimate up to `harmless` is therefore left out of the kind. Returns whether any changed.
-    pub fn merge_kinds(&mut self, core: &mut Core, id: JobId, harmless: Duration) -> bool {
-        let Some(job) = core.jobs.get(&id) else { return false };
-        let lasts = job.steps.iter().zip(&self.plan.steps).map(|(state, step)| {
-            step.settings.estimate.filter(|&estimate| state.claimed || estimate > harmless)
-        });
-        let lasts: Vec<Option<Duration>> = lasts.collect();
-        if job.steps.iter().map(|step| &step.kind.lasts).eq(&lasts) {
+    pub fn merge_kinds(&mut self, job: &Job, out: &mut Decisions, harmless: Duration) -> bool {
+        let lasts = || {
+            job.steps()
+                .iter()
+                .map(|step| step.settings().estimate.filter(|&it| step.claimed || it > harmless))
+        };
+        if job.steps().iter().map(|step| step.kind.lasts).eq(lasts()) {
             return false;
         }
-        core.set_lasts(id, &lasts);
+        out.push(Decision::SetLasts(job.record.id, lasts().collect()));
         // The queues of the present plan no longer match the kinds.
-        core.set_order(id, Box::new(InOrder::new(&self.plan)));
-        (self.basis, self.is_held) = (None, false);
+        out.push(Decision::SetOrder(job.record.id, None));
+        (self.basis, self.stage) = (None, Stage::Unordered);
         true
     }
 
-    /// Keeps buffers from undoing the order. Returns whether to be called again once tasks have been handed out.
-    pub fn steer(&mut self, core: &mut Core, id: JobId, turns: Turns) -> bool {
-        let (now, unix_time) = (core.now, core.unix_time(core.now));
-        let Some(job) = core.jobs.get_mut(&id) else { return false };
-        let age = unix_time - job.record.submitted;
-        let left = job.record.total.saturating_sub(job.record.counts.ended());
-        self.most_running = self.most_running.max(job.running);
-        let per_slot = f64::from(left) / f64::from(self.most_running);
-        // The policy for jobs with a value decides how those are handed out.
-        let is_valued = job.plan.settings.value.is_some();
-        let Some(order) = order_of(job) else {
-            job.on_demand = is_valued && job.on_demand;
-            return false;
-        };
-        order.live = Live { now, age, turns, is_alone: !self.rivalry.is_shared };
-        for handed in order.starts.drain(..) {
-            if self.on_demand_since.is_some_and(|since| since <= handed) {
-                self.pace.waited((now - handed).as_secs_f64());
-            }
-        }
-        let on_demand = !is_valued
-            && !self.rivalry.needs_buffers
-            && !self.pace.wants_buffers(self.mean_seconds, per_slot, order.levels);
-        self.on_demand_since = on_demand.then(|| self.on_demand_since.unwrap_or(now));
-        let passed_over = order.take_passed_over();
-        // A task that was sent to an idle slot is about to start.
-        let is_waiting = |since: Time| self.on_demand_since.is_none_or(|on_demand| since < on_demand);
-        let may_overtake = self.pace.is_worth_recalling();
-        let (comes_again, mut urgent) = (may_overtake && order.has_arrivals(), passed_over.peekable());
-        let mut buffered = Vec::new();
-        if may_overtake && urgent.peek().is_some() {
-            let waiting = order.buffered.iter().filter(|(_, since)| is_waiting(**since));
-            buffered.extend(waiting.map(|(&task, _)| (order.urgency(task), task)));
-        }
-        job.on_demand = on_demand || is_valued && job.on_demand;
-        if !buffered.is_empty() {
-            overtake(core, id, urgent, buffered);
-        }
-        comes_again
+    /// Has the next steering sent even if it is the same.
+    pub fn steer_again(&mut self) {
+        self.steering = None;
     }
-}
 
-/// Makes room for each urgent task by recalling the least urgent one that waits in a buffer of its kind.
-fn overtake(
-    core: &mut Core,
-    id: JobId,
-    urgent: impl Iterator<Item = (i32, TaskIndex)>,
-    mut buffered: Vec<(i32, TaskIndex)>,
-) {
-    let Some(job) = core.jobs.get(&id) else { return };
-    buffered.sort_unstable_by_key(|&(urgency, task)| (std::cmp::Reverse(urgency), task));
-    let mut by_kind: BTreeMap<Option<KindId>, Vec<(i32, AttemptId)>> = BTreeMap::new();
-    for (urgency, task) in buffered {
-        let is_open = |id: &&AttemptId| core.attempts.get(id).is_some_and(|attempt| !attempt.recalled);
-        let attempts = job.attempts_of(task).iter().filter(is_open);
-        by_kind.entry(job.step_state(task).kind_id).or_default().extend(attempts.map(|&id| (urgency, id)));
+    /// Keeps buffers from undoing the order. Returns whether to be called again once tasks have been handed out.
+    pub fn steer(&mut self, view: &View, out: &mut Decisions, job: &Job) -> bool {
+        self.most_running = self.most_running.max(job.running()).max(1);
+        let per_slot = f64::from(job.left()) / f64::from(self.most_running);
+        // A job with a value is handed out as that requires.
+        let on_demand = matches!(self.stage, Stage::Ordered { levels }
+            if !self.pace.wants_buffers(self.mean_seconds, per_slot, levels))
+            && !self.rivalry.needs_buffers
+            && job.plan.settings.value.is_none();
+        self.on_demand_since = on_demand.then(|| self.on_demand_since.unwrap_or(view.now));
+        let (quota, sends_urgencies) = (self.is_held().then_some(0), !self.rivalry.is_shared);
+        let steering = Steering { quota, on_demand, sends_urgencies, boost: 0 };
+        if self.steering.replace(steering) != Some(steering) {
+            out.push(Decision::Steer(job.record.id, steering));
+        }
+        self.arrivals.swap(0, 1);
+        let passed_over = std::mem::take(&mut self.arrivals[0]);
+        if !self.pace.is_worth_recalling() {
+            return false;
+        }
+        self.overtake(view, out, job, passed_over);
+        !self.arrivals[1].is_empty()
     }
-    let victim =
-        |(urgency, task)| by_kind.get_mut(&job.step_state(task).kind_id)?.pop_if(|last| last.0 < urgency);
-    let victims: Vec<(i32, AttemptId)> = urgent.filter_map(victim).collect();
-    victims.into_iter().for_each(|(_, attempt)| core.recall(attempt));
+
+    /// Makes room for each task that was ready for a whole round of dispatch and was not asked for, by recalling
+    /// the least urgent one that waits in a buffer of its kind.
+    fn overtake(&self, view: &View, out: &mut Decisions, job: &Job, passed_over: BTreeSet<(i32, TaskIndex)>) {
+        let mut urgent =
+            passed_over.into_iter().rev().filter(|it| job.phase(it.1) == Phase::Ready).peekable();
+        let Some(order) = job.tasks.order().filter(|_| urgent.peek().is_some()) else { return };
+        let key_of = |task| {
+            job.tasks.step_of(task).filter(|it| !it.claimed && it.id.0 == 0).map(|it| job.tasks.key_of(it))
+        };
+        // A task that was sent to an idle slot is about to start.
+        let is_waiting = |id: &AttemptId| {
+            let attempt = &view.attempts[id];
+            attempt.run.is_none()
+                && !attempt.recalled
+                && self.on_demand_since.is_none_or(|since| attempt.handed_out < since)
+        };
+        let mut buffered: BTreeMap<KindKey, Vec<(Reverse<i32>, AttemptId)>> = BTreeMap::new();
+        for (key, id) in job.live().filter(is_waiting).filter_map(|id| Some((key_of(id.task)?, id))) {
+            buffered.entry(key).or_default().push((Reverse(order.urgency(id.task)), id));
+        }
+        buffered.values_mut().for_each(|tasks| tasks.sort_unstable());
+        let victim = |(urgency, task)| buffered.get_mut(&key_of(task)?)?.pop_if(|last| last.0.0 < urgency);
+        urgent.filter_map(victim).for_each(|(_, attempt)| out.push(Decision::Recall(attempt)));
+    }
 }

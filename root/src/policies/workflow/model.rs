@@ -1,8 +1,10 @@
 //! A plan on a pool, as the workflow policies see it.
 
+use crate::refusal::Refusal;
+
 use sapwood_plan::{Plan, Step};
 use sapwood_protocol::{Slots, TaskIndex};
-use sapwood_schedulers::dag::{Graph, Policy, Task};
+use sapwood_schedulers::dag::{Graph, GraphError, Policy, Task};
 use std::collections::BTreeMap;
 
 /// Each class has its own queue, and every choice looks at all of them.
@@ -11,10 +13,22 @@ const CLASSES_MAX: usize = 1000;
 const SECONDS_UNKNOWN: f64 = 1.0;
 const SECONDS_MAX: f64 = 3e9;
 
+#[derive(Debug, thiserror::Error)]
+pub enum ModelError {
+    #[error("its steps have more than {CLASSES_MAX} different needs")]
+    TooManyNeeds,
+    #[error(transparent)]
+    Graph(#[from] GraphError),
+    #[error("planning failed")]
+    Crashed,
+}
+
 /// The job's `--policy`.
-pub fn policy_of(plan: &Plan) -> Result<Policy, String> {
-    let parse = |name: &String| name.parse().map_err(|cause| format!("--policy: {cause}"));
-    plan.settings.policy.as_ref().map_or(Ok(Policy::default()), parse)
+pub fn policy_of(plan: &Plan) -> Result<Policy, Refusal> {
+    plan.settings
+        .policy
+        .as_ref()
+        .map_or(Ok(Policy::default()), |name| name.parse().map_err(Refusal::UnknownPolicy))
 }
 
 /// What each step's tasks should take: its `estimate`, what has been learned, or else the mean of the others.
@@ -42,11 +56,11 @@ pub struct Model {
 
 impl Model {
     /// The whole workflow. `seconds` is by step.
-    pub fn new(plan: &Plan, pool: &Slots, seconds: &[f64]) -> Result<Model, String> {
-        Model::of_rest(plan, pool, seconds, |_| (), |_| false)
+    pub fn new(plan: &Plan, pool: &Slots, seconds: &[f64]) -> Result<Model, ModelError> {
+        Model::of_rest(plan, pool, seconds, |step| whole_needs(&plan.steps[step]), |_| false)
     }
 
-    /// Steps share a class if they have the same needs and the same `group`. A task that is done keeps its
+    /// Steps share a class if they have the same `group`, and it has the needs of the first. A task that is done keeps its
     /// number, but takes no time and holds up nothing.
     pub(super) fn of_rest<G: Ord>(
         plan: &Plan,
@@ -54,16 +68,16 @@ impl Model {
         seconds: &[f64],
         group: impl Fn(usize) -> G,
         is_done: impl Fn(TaskIndex) -> bool,
-    ) -> Result<Model, String> {
+    ) -> Result<Model, ModelError> {
         let (mut classes, mut class_steps) = (BTreeMap::new(), Vec::new());
         let (mut tasks, mut edges) = (Vec::with_capacity(plan.len() as usize), Vec::new());
         for (at, (step, &seconds)) in plan.steps.iter().zip(seconds).enumerate() {
-            let class = *classes.entry((whole_needs(step), group(at))).or_insert_with(|| {
+            let class = *classes.entry(group(at)).or_insert_with(|| {
                 class_steps.push(at);
                 class_steps.len() as u32 - 1
             });
             if classes.len() > CLASSES_MAX {
-                return Err(format!("its steps have more than {CLASSES_MAX} different needs"));
+                return Err(ModelError::TooManyNeeds);
             }
             for task in step.tasks() {
                 tasks.push(Task { class, seconds: if is_done(task) { 0.0 } else { seconds } });
@@ -74,6 +88,6 @@ impl Model {
         let needs: Vec<Slots> = class_steps.iter().map(|&at| whole_needs(&plan.steps[at])).collect();
         let needs: Vec<Vec<_>> = needs.iter().map(|needs| needs.iter().collect()).collect();
         let graph = Graph::new(&pool.iter().collect::<Vec<_>>(), &needs, tasks, edges);
-        Ok(Model { graph: graph.map_err(|error| error.to_string())?, class_steps })
+        Ok(Model { graph: graph?, class_steps })
     }
 }

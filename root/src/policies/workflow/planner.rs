@@ -1,51 +1,64 @@
-//! Makes plans without holding up the root: a small one at once, a large one on a thread, and one at a time.
+//! Makes plans without holding up the root: a small one at once, a large one by the driver, and one at a time.
 
-use super::model::{Model, policy_of};
+use super::choices::Turns;
+use super::model::{Model, ModelError, policy_of};
 use super::order::PolicyOrder;
-use crate::scheduler::{Job, Phase};
+use crate::policy::{Decision, Decisions};
+use crate::state::{Job, KindKey, Phase};
 use sapwood_plan::Plan;
-use sapwood_protocol::{JobId, Kind, Slots, Time};
+use sapwood_protocol::{JobId, Slots, Time};
 use std::sync::Arc;
-use std::thread::JoinHandle;
 use std::time::Duration;
 
-/// Up to this many tasks and edges are planned in place, which takes at most a few tenths of a second.
-const IN_PLACE_MAX: usize = 2000;
+/// Up to this many tasks and edges are planned in place.
+const IN_PLACE_MAX: usize = 500;
 /// What a plan made in place is charged for each of those.
 const IN_PLACE_COST: Duration = Duration::from_micros(100);
 /// Planning again takes at most one part in this many of the time.
 const REST_PER_WORK: u32 = 10;
 
 /// All that a plan is made from.
-pub struct Brief {
+pub struct PlanInput {
     plan: Arc<Plan>,
     pool: Slots,
     seconds: Vec<f64>,
+    turns: Turns,
     /// For each step, what it must have in common with another to share its queue.
-    groups: Vec<(Arc<Kind>, bool, i32)>,
+    groups: Vec<(KindKey, Option<u32>, bool, i32)>,
     done: Vec<bool>,
 }
 
-pub type Planned = Result<PolicyOrder, String>;
+pub type Planned = Result<PolicyOrder, ModelError>;
 
-impl Brief {
-    pub fn new(job: &Job, pool: Slots, seconds: Vec<f64>) -> Brief {
-        let steps = job.steps.iter().zip(&job.plan.steps);
-        Brief {
-            groups: steps
-                .map(|(state, step)| (state.kind.clone(), state.claimed, step.settings.priority))
-                .collect(),
-            done: (0..job.plan.len()).map(|task| job.phase(task) == Phase::Done).collect(),
+impl PlanInput {
+    pub fn new(job: &Job, pool: Slots, seconds: Vec<f64>, turns: Turns) -> PlanInput {
+        let group = |step| {
+            (
+                job.tasks.key_of(step),
+                step.settings().wide.as_ref().map(|it| it.width),
+                step.claimed,
+                step.settings().priority,
+            )
+        };
+        let mut done = vec![false; job.plan.len() as usize];
+        job.tasks
+            .all_in(Phase::Done)
+            .take_while(|&task| task < job.plan.len())
+            .for_each(|task| done[task as usize] = true);
+        PlanInput {
+            groups: job.steps().iter().map(group).collect(),
+            done,
             plan: job.plan.clone(),
             pool,
             seconds,
+            turns,
         }
     }
 
     fn work_out(self) -> Planned {
-        let Brief { plan, pool, seconds, groups, done } = self;
-        let model = Model::of_rest(&plan, &pool, &seconds, |step| &groups[step], |task| done[task as usize])?;
-        Ok(PolicyOrder::new(&plan, &model, policy_of(&plan)?))
+        let PlanInput { plan, pool, seconds, turns, groups, done } = self;
+        let model = Model::of_rest(&plan, &pool, &seconds, |step| groups[step], |task| done[task as usize])?;
+        Ok(PolicyOrder::new(&plan, &model, policy_of(&plan).unwrap_or_default(), turns))
     }
 }
 
@@ -58,49 +71,41 @@ pub fn small_size(plan: &Plan) -> Option<u32> {
 
 #[derive(Default)]
 pub struct Planner {
-    running: Option<Running>,
+    /// The job whose plan the driver is making, unless that is no longer wanted, and since when.
+    offloaded: Option<(Option<JobId>, Time)>,
     rested_at: Time,
 }
 
-struct Running {
-    /// Absent once the plan is no longer wanted.
-    job: Option<JobId>,
-    since: Time,
-    thread: JoinHandle<Planned>,
-}
-
 impl Planner {
-    pub fn is_busy(&self) -> bool {
-        self.running.is_some()
+    pub fn is_idle(&self) -> bool {
+        self.offloaded.is_none()
     }
 
     /// Whether the budget allows planning a job that has a plan already.
     pub fn is_rested(&self, now: Time) -> bool {
-        !self.is_busy() && now >= self.rested_at
+        self.is_idle() && now >= self.rested_at
     }
 
-    /// `None` if the plan will come from [`Planner::collect`]. A large plan needs a planner that is not busy.
-    pub fn start(&mut self, now: Time, job: JobId, brief: Brief) -> Option<Planned> {
-        if let Some(size) = small_size(&brief.plan) {
+    /// `None` if the plan will come by [`Planner::collect`]. A large plan needs an idle planner.
+    pub fn start(&mut self, now: Time, out: &mut Decisions, job: JobId, input: PlanInput) -> Option<Planned> {
+        if let Some(size) = small_size(&input.plan) {
             self.rested_at = now + IN_PLACE_COST * size * REST_PER_WORK;
-            return Some(brief.work_out());
+            return Some(input.work_out());
         }
-        match std::thread::Builder::new().name("planner".into()).spawn(|| brief.work_out()) {
-            Ok(thread) => self.running = Some(Running { job: Some(job), since: now, thread }),
-            Err(error) => return Some(Err(format!("no thread to plan it on: {error}"))),
-        }
+        self.offloaded = Some((Some(job), now));
+        out.push(Decision::Offload(Box::new(|| Box::new(input.work_out()))));
         None
     }
 
-    pub fn collect(&mut self, now: Time) -> Option<(JobId, Planned)> {
-        let Running { job, since, thread } = self.running.take_if(|running| running.thread.is_finished())?;
+    pub fn collect(&mut self, now: Time, planned: Option<Planned>) -> Option<(JobId, Planned)> {
+        let (job, since) = self.offloaded.take()?;
         self.rested_at = now + (now - since) * REST_PER_WORK;
-        Some((job?, thread.join().unwrap_or_else(|_| Err("planning failed".to_owned()))))
+        Some((job?, planned.unwrap_or(Err(ModelError::Crashed))))
     }
 
     pub fn discard(&mut self, job: JobId) {
-        if let Some(running) = &mut self.running {
-            running.job.take_if(|planned| *planned == job);
+        if let Some((planned, _)) = &mut self.offloaded {
+            planned.take_if(|planned| *planned == job);
         }
     }
 }

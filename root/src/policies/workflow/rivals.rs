@@ -1,10 +1,11 @@
 //! Who else wants the slots that a workflow does.
 
-use crate::scheduler::{Core, Job};
-use sapwood_protocol::{JobId, MEMORY, Slots};
+use crate::policy::View;
+use crate::state::Job;
+use sapwood_protocol::{MEMORY, Slots};
 use std::collections::BTreeMap;
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, PartialEq)]
 pub struct Rivalry {
     /// Another job wants some.
     pub is_shared: bool,
@@ -13,34 +14,52 @@ pub struct Rivalry {
     pub needs_buffers: bool,
 }
 
-/// For each kind of slot, the first job and needs that want it, and how the others differ.
-pub struct Rivals<'a>(BTreeMap<&'a str, (JobId, &'a Slots, Rivalry)>);
+/// What wants one kind of slot.
+struct Wanted<'a> {
+    /// Each job counts once for each of its kinds of task.
+    by: i64,
+    first_needs: &'a Slots,
+    needs_buffers: bool,
+}
 
-fn wanted(job: &Job) -> impl Iterator<Item = (&str, &Slots)> {
-    let needs = job.steps.iter().filter(|step| step.unfinished > 0).map(|step| &step.kind.needs);
-    needs.flat_map(|needs| needs.iter().filter(|need| need.0 != MEMORY).map(move |(name, _)| (name, needs)))
+pub struct Rivals<'a>(BTreeMap<&'a str, Wanted<'a>>);
+
+fn slot_names(needs: &Slots) -> impl Iterator<Item = &str> {
+    needs.iter().map(|(name, _)| name).filter(|&name| name != MEMORY)
 }
 
 impl<'a> Rivals<'a> {
-    pub fn new(core: &'a Core) -> Rivals<'a> {
+    pub fn new(view: &View<'a>) -> Rivals<'a> {
         let mut slots = BTreeMap::new();
-        for (&id, job) in &core.jobs {
-            for (name, needs) in wanted(job) {
-                let (first, usual, rivalry) = slots.entry(name).or_insert((id, needs, Rivalry::default()));
-                rivalry.is_shared |= *first != id;
-                rivalry.needs_buffers |= *usual != needs || !job.plan.is_workflow();
+        for state in view.kinds.iter().filter(|state| state.totals().unfinished > 0) {
+            let (needs, totals) = (&state.kind().needs, state.totals());
+            for name in slot_names(needs) {
+                let wanted =
+                    slots.entry(name).or_insert(Wanted { by: 0, first_needs: needs, needs_buffers: false });
+                wanted.by += totals.unfinished;
+                wanted.needs_buffers |= wanted.first_needs != needs || totals.unfinished_plain > 0;
             }
         }
         Rivals(slots)
     }
 
-    pub fn of(&self, job: &Job) -> Rivalry {
-        // A persistent process is kept only while its next line is at hand.
-        let needs_buffers = job.plan.steps.iter().any(|step| step.settings.persistent);
-        let own = Rivalry { needs_buffers, is_shared: false };
-        wanted(job).filter_map(|(name, _)| self.0.get(name)).fold(own, |all, (.., one)| Rivalry {
-            is_shared: all.is_shared || one.is_shared,
-            needs_buffers: all.needs_buffers || one.needs_buffers,
-        })
+    pub fn of(&self, view: &View, job: &Job) -> Rivalry {
+        let mut own: BTreeMap<&str, i64> = BTreeMap::new();
+        let kinds = job
+            .tasks
+            .lots()
+            .iter()
+            .filter(|lot| !lot.unfinished.is_empty())
+            .filter_map(|lot| view.kinds.get(lot.key));
+        kinds
+            .flat_map(|state| slot_names(&state.kind().needs))
+            .for_each(|name| *own.entry(name).or_default() += 1);
+        let wanted = || own.iter().filter_map(|(name, own)| Some((self.0.get(name)?, *own)));
+        Rivalry {
+            is_shared: wanted().any(|(wanted, own)| wanted.by > own),
+            // A persistent process is kept only while its next line is at hand.
+            needs_buffers: wanted().any(|(wanted, _)| wanted.needs_buffers)
+                || job.plan.steps.iter().any(|step| step.settings.persistent),
+        }
     }
 }

@@ -4,7 +4,8 @@
 //! it, so a task is kept off the sites that could never seat it.
 
 use super::sites::Sites;
-use crate::scheduler::{Core, NodeState};
+use crate::policy::View;
+use crate::state::NodeState;
 use sapwood_protocol::{CPU, GPU, JobId, Kind, MEMORY, Time};
 use sapwood_schedulers::batch::{self, Choices, Piece, Shape, Share, SiteId};
 use std::collections::BTreeMap;
@@ -12,10 +13,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Want {
+pub struct Requirements {
     pub kind: Arc<Kind>,
     /// The kind of slot that it queues for: a CPU, unless it needs something rarer.
-    pub currency: String,
+    pub slot: String,
     /// How much of that one copy takes.
     pub grain: u32,
     /// In copies.
@@ -35,14 +36,14 @@ pub fn saturate(count: u64) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 
-impl Want {
-    pub fn of(core: &Core, sites: &Sites, choices: &Choices, id: JobId, step: usize) -> Option<Want> {
-        let job = core.jobs.get(&id)?;
-        let (state, wide) = (job.steps.get(step)?, job.plan.steps[step].settings.wide.as_ref()?);
+impl Requirements {
+    pub fn of(view: &View, sites: &Sites, choices: &Choices, id: JobId, step: usize) -> Option<Requirements> {
+        let job = view.jobs.get(&id)?;
+        let (state, wide) = (job.steps().get(step)?, job.plan.steps[step].settings.wide.as_ref()?);
         let kind = state.kind.clone();
         let slots = kind.needs.iter().filter(|&(name, amount)| name != MEMORY && amount > 0);
-        let (currency, grain) = slots.min_by_key(|&(name, _)| (name == CPU, name != GPU))?;
-        let (currency, grain) = (currency.to_owned(), saturate(grain));
+        let (slot, grain) = slots.min_by_key(|&(name, _)| (name == CPU, name != GPU))?;
+        let (slot, grain) = (slot.to_owned(), saturate(grain));
         let (width, least) = (wide.width, wide.min_width.unwrap_or(wide.width));
         let home = wide.site.as_ref().and_then(|name| sites.find(&Some(name.clone())));
 
@@ -50,7 +51,7 @@ impl Want {
         let least_speed = home.map_or(0.0, |home| choices.threshold * sites.speed(home));
         let is_open = |site| home == Some(site) || !is_bound && sites.speed(site) >= least_speed;
         let mut room: BTreeMap<SiteId, u32> = BTreeMap::new();
-        for node in core.connected().filter(|node| node.can_run(&kind, core.now)) {
+        for node in view.nodes.connected().filter(|node| node.can_run(&kind, view.now)) {
             if let Some(site) = sites.of(node).filter(|&site| is_open(site)) {
                 let copies = room.entry(site).or_default();
                 *copies = copies.saturating_add(saturate(node.member.slots.room_for(&kind.needs)));
@@ -70,12 +71,12 @@ impl Want {
             home,
             only_on: Some(room.into_keys().collect()),
         };
-        Some(Want {
-            estimate: kind.lasts.or(state.mean_time()),
+        Some(Requirements {
+            estimate: kind.lasts.or(state.time.measured()),
             priority: job.plan.settings.priority,
             leader_only: wide.leader_only,
             kind,
-            currency,
+            slot,
             grain,
             width,
             least,

@@ -1,0 +1,9 @@
+//! How a policy plugs into the scheduler: it gets a [`View`] and [`Notice`]s, and returns [`Decision`]s.
+
+mod contract;
+mod decision;
+mod view;
+
+pub use contract::{Notice, Policy, Wait};
+pub use decision::{Decision, Decisions, Work, WorkResult};
+pub use view::View;

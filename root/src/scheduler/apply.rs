@@ -1,0 +1,47 @@
+//! Checking a policy's decisions, and acting on those that still hold.
+
+use super::control::regroup;
+use super::core::Core;
+use super::dispatch::place;
+use super::results::conclude;
+use super::tracking::{recall, stop};
+use crate::policy::{Decision, Notice, Work};
+use sapwood_protocol::{Down, Kind};
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+/// Returns the work that is for the driver, if that is what was decided.
+pub fn apply(core: &mut Core, policy: usize, decision: Decision) -> Option<Work> {
+    match decision {
+        Decision::Place { id, node, gang } => {
+            if !place(core, id, node, gang) {
+                core.notices.push(Notice::Unplaced(id));
+            }
+        }
+        Decision::Recall(id) => recall(core, id),
+        Decision::Stop(id) => stop(core, id),
+        Decision::Conclude { copies, width } => {
+            let results = copies.iter().map(|copy| core.attempts.get(copy)?.result.clone());
+            conclude(core, &results.collect::<Option<Vec<_>>>()?, width);
+        }
+        Decision::SetRank(id, rank) => core.attempts.set_rank(id, rank),
+        Decision::Steer(job, steering) => core.jobs.get_mut(&job)?.steer(policy, steering),
+        Decision::SetOrder(job, order) => {
+            let job = core.jobs.get_mut(&job)?;
+            let started: BTreeSet<_> =
+                job.live().filter(|id| core.attempts.has_started(id)).map(|id| id.task).collect();
+            job.tasks.set_order(order, |task| started.contains(&task));
+        }
+        Decision::SetLasts(job, lasts) => regroup(core, job, |step| {
+            if let Some(&lasts) =
+                lasts.get(step.id.1).filter(|lasts| step.id.0 == 0 && step.kind.lasts != **lasts)
+            {
+                step.kind = Arc::new(Kind { lasts, ..Kind::clone(&step.kind) });
+            }
+        }),
+        Decision::Command(node, command) => core.downs.push(Down::Command(Some(node), command)),
+        Decision::Save(memo) => core.ledger.save(memo),
+        Decision::Offload(work) => return Some(work),
+    }
+    None
+}

@@ -1,0 +1,89 @@
+//! The parts that the scheduler's rules work on, and what the rules have to say.
+
+use crate::policy::{Notice, View};
+use crate::state::{
+    Attempts, Estimator, Jobs, Kinds, Ledger, Meter, Nodes, Phase, Roster, Timing, Violation,
+};
+use rustc_hash::FxHashMap;
+use sapwood_protocol::{Blob, Down, JobId, NodeId, TaskIndex, Time};
+use std::collections::BTreeSet;
+
+pub struct Core {
+    pub timing: Timing,
+    /// The root's own node.
+    pub own_node: NodeId,
+    pub epoch: u32,
+    /// Of the last attempt that was handed out.
+    pub serial: u64,
+    pub jobs: Jobs,
+    pub attempts: Attempts,
+    pub nodes: Nodes,
+    pub roster: Roster,
+    pub kinds: Kinds,
+    pub estimator: Estimator,
+    pub meter: Meter,
+    pub ledger: Ledger,
+    pub agenda: Agenda,
+    /// Inputs that the root can no longer read, and why.
+    pub unreadable: FxHashMap<Blob, String>,
+    pub downs: Vec<Down>,
+    pub notices: Vec<Notice>,
+}
+
+/// What has to be looked at again, so that no rule looks at every job.
+#[derive(Default)]
+pub struct Agenda {
+    /// Tasks that wait for a time, not for a slot.
+    pub delayed: BTreeSet<(Time, JobId, TaskIndex)>,
+    /// Jobs whose ready tasks wait for nodes from before the restart.
+    pub withheld: BTreeSet<JobId>,
+    /// Jobs that have just had their first ready tasks.
+    pub newcomers: Vec<JobId>,
+    /// Jobs that avoid some node.
+    pub avoiding: BTreeSet<JobId>,
+}
+
+impl Core {
+    pub fn now(&self) -> Time {
+        self.timing.now
+    }
+
+    pub fn view(&self) -> View<'_> {
+        let Core { timing, epoch, jobs, attempts, nodes, kinds, estimator, roster, .. } = self;
+        View {
+            now: timing.now,
+            timing: *timing,
+            epoch: *epoch,
+            jobs,
+            attempts,
+            nodes,
+            kinds,
+            estimator,
+            roster,
+        }
+    }
+
+    pub fn validate(&self) -> Result<(), Violation> {
+        self.attempts.validate()?;
+        for job in self.jobs.iter() {
+            job.validate()?;
+            let id = job.record.id;
+            let is_queued = |task| self.agenda.delayed.iter().any(|it| (it.1, it.2) == (id, task));
+            Violation::unless(job.tasks.all_in(Phase::Delayed).all(is_queued), "a task is delayed for ever")?;
+            Violation::unless(
+                job.live().all(|id| self.attempts.contains(&id)),
+                "a job has an unknown attempt",
+            )?;
+            let running = job.live().filter(|id| self.attempts.has_started(id)).count();
+            Violation::unless(running == job.running() as usize, "the count of running attempts is off")?;
+            for lot in job.tasks.lots().iter().filter(|_| !self.jobs.has_touched()) {
+                let offered = self.kinds.get(lot.key).and_then(|kind| kind.offer_of(id)).map(|it| it.ready);
+                let is_withheld = offered == Some(0) && self.agenda.withheld.contains(&id);
+                let is_true = offered == Some(lot.ready.min(job.room())) || is_withheld || !job.is_on_record;
+                Violation::unless(is_true, "a kind does not know of a job's ready tasks")?;
+            }
+        }
+        let tracked: u32 = self.jobs.iter().map(|job| job.attempts()).sum();
+        Violation::unless(tracked as usize == self.attempts.len(), "an attempt belongs to no job")
+    }
+}

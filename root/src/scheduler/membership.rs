@@ -1,0 +1,89 @@
+//! Nodes joining and leaving, and waiting for them after a restart.
+
+use super::control::regroup;
+use super::core::Core;
+use super::losses::give_up;
+use crate::memo::Memo;
+use crate::policy::Notice;
+use crate::state::{NodeState, Roster};
+use sapwood_protocol::text::printable;
+use sapwood_protocol::{AttemptId, Command, Down, Member, NodeId};
+use std::sync::Arc;
+
+pub fn seen(core: &mut Core, member: Arc<Member>) {
+    let id = member.id();
+    let has_joined = core.nodes.seen(member.clone(), core.now());
+    let name = core.nodes.name_of(id);
+    if has_joined && id != core.own_node {
+        tracing::info!("node {} joined with {}", printable(&name), member.slots);
+    }
+    if let Some(trouble) = &member.trouble {
+        tracing::warn!("node {} is paused: {}", printable(&name), printable(trouble));
+    }
+    let is_dead = |id: &AttemptId| {
+        core.attempts[id].run.is_some_and(|run| run.worker.incarnation < member.worker.incarnation)
+    };
+    give_up(core, core.attempts.running_on(id).filter(is_dead).collect());
+    for job in core.kinds.note_slots(&member.slots) {
+        regroup(core, job, |_| {});
+    }
+    change_roster(core, |roster| roster.seen(id, has_joined));
+    core.notices.push(Notice::Node(id));
+}
+
+pub fn left(core: &mut Core, id: NodeId) {
+    let Some(node) = core.nodes.get(&id) else { return };
+    tracing::info!("node {} left", printable(&node.name));
+    core.nodes.leave(id, core.now());
+    core.notices.push(Notice::Node(id));
+}
+
+fn change_roster(core: &mut Core, change: impl FnOnce(&mut Roster)) {
+    let before = core.roster.waits_left();
+    change(&mut core.roster);
+    if core.roster.waits_left() < before {
+        std::mem::take(&mut core.agenda.withheld).into_iter().for_each(|job| core.jobs.touch(job));
+    }
+}
+
+pub fn has_absent(core: &Core) -> bool {
+    core.roster.is_waiting() || core.nodes.has_absent()
+}
+
+/// Gives up on the nodes that have been away for too long.
+pub fn review_absent(core: &mut Core) {
+    if !has_absent(core) {
+        return;
+    }
+    let timing = core.timing;
+    change_roster(core, |roster| roster.review(&timing));
+    core.nodes.forget(|left| left + timing.fence_time() <= timing.now);
+    core.attempts.forget_nodes(|node| core.nodes.contains(&node));
+    core.meter.forget_nodes(|node| core.nodes.contains(&node));
+}
+
+pub fn save_roster(core: &mut Core) {
+    let may_hold_tasks = |node: &&NodeState| {
+        let has_said_goodbye =
+            node.left.is_some() && node.member.draining && core.attempts.count_on(node.id()) == 0;
+        node.has_slots() && node.id() != core.own_node && !has_said_goodbye
+    };
+    let is_near =
+        |node: &NodeState| node.left.is_none_or(|left| core.timing.now < left + core.timing.grace());
+    let present = core.nodes.iter().filter(may_hold_tasks).map(|node| (node.id(), is_near(node)));
+    let was_saved = core.roster.is_saved();
+    match core.roster.take_update(present) {
+        Some(roster) => core.ledger.save(Memo::Roster(roster)),
+        None if core.roster.is_saved() && !was_saved => core.kinds.reconsider_exclusive(),
+        None => {}
+    }
+}
+
+/// Returns how many nodes answer to the label.
+pub fn drain(core: &mut Core, label: &str) -> u32 {
+    let labels = [label.to_owned()];
+    let meant = core.nodes.connected().filter(|node| *node.name == *label || node.member.answers_to(&labels));
+    let before = core.downs.len();
+    core.downs.extend(meant.map(|node| Down::Command(Some(node.id()), Command::Drain)));
+    (core.downs.len() - before) as u32
+}

@@ -1,0 +1,226 @@
+//! The steps that came into a job together: those it was submitted with, or one addition.
+
+use super::estimator::{Estimator, StepTime};
+use rustc_hash::FxHashMap;
+use sapwood_plan::{Plan, Sources, Step, StepSettings};
+use sapwood_protocol::{Blob, FileEntry, Kind, TaskIndex, TaskSpec};
+use std::ops::Range;
+use std::sync::Arc;
+
+/// The first task of a step's part, and the step's place in that part.
+pub type StepId = (TaskIndex, usize);
+
+#[derive(Clone, Debug, Default)]
+pub struct NewPart {
+    /// The job's number for the plan's task 0.
+    pub first: TaskIndex,
+    pub plan: Arc<Plan>,
+    /// May be only the first of the plan's files, while a client in this process hashes the rest.
+    pub files: Vec<Blob>,
+}
+
+/// Why a task cannot be handed out. No retry will cure it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Unsendable(pub String);
+
+#[derive(Debug)]
+pub struct StepState {
+    plan: Arc<Plan>,
+    pub id: StepId,
+    /// With its exact needs.
+    pub kind: Arc<Kind>,
+    /// Whether a policy places its tasks.
+    pub claimed: bool,
+    pub ready: u32,
+    /// Its tasks that have an attempt in the tree.
+    pub out: u32,
+    pub unfinished: u32,
+    pub time: StepTime,
+    /// Its place among the job's lots.
+    pub(super) lot: usize,
+}
+
+impl StepState {
+    pub fn planned(&self) -> &Step {
+        &self.plan.steps[self.id.1]
+    }
+
+    pub fn settings(&self) -> &StepSettings {
+        &self.planned().settings
+    }
+
+    /// By the job's numbers.
+    pub fn tasks(&self) -> Range<TaskIndex> {
+        let tasks = self.planned().tasks();
+        self.id.0 + tasks.start..self.id.0 + tasks.end
+    }
+
+    /// Whether a second live attempt of one of its tasks would do harm.
+    pub fn is_exclusive(&self) -> bool {
+        self.kind.cwd.is_some()
+    }
+}
+
+/// Its methods take and give the job's task numbers, not the plan's.
+#[derive(Debug)]
+pub struct Part {
+    first: TaskIndex,
+    plan: Arc<Plan>,
+    pub(super) steps: Vec<StepState>,
+    files: Vec<Blob>,
+    bad_files: FxHashMap<u32, Unsendable>,
+    /// The plan's tasks below this have all their files.
+    prepared: TaskIndex,
+    /// For each task of a workflow, how many of its parents are not done.
+    unmet: Vec<u32>,
+    /// Of the tasks that others read.
+    outputs: FxHashMap<TaskIndex, Vec<FileEntry>>,
+    done: u32,
+    /// Of the client's files, for each task.
+    mean_input_bytes: f64,
+}
+
+impl Sources for Part {
+    fn file(&self, index: u32) -> Option<Blob> {
+        self.files.get(index as usize).copied()
+    }
+
+    fn outputs(&self, task: TaskIndex) -> Option<&[FileEntry]> {
+        self.outputs.get(&task).map(Vec::as_slice)
+    }
+}
+
+impl Part {
+    pub fn new(new: NewPart, estimator: &Estimator, is_claimed: impl Fn(&Step) -> bool) -> Part {
+        let NewPart { first, plan, files } = new;
+        let state = |(at, step): (usize, &Step)| {
+            let StepSettings { needs, on, cwd, estimate: lasts, .. } = step.settings.clone();
+            StepState {
+                plan: plan.clone(),
+                id: (first, at),
+                kind: Arc::new(Kind { needs, on, cwd, lasts, ..Kind::default() }),
+                claimed: is_claimed(step),
+                ready: 0,
+                out: 0,
+                unfinished: step.count,
+                time: estimator.introduce(step, plan.is_workflow()),
+                lot: 0,
+            }
+        };
+        let with_parents = if plan.is_workflow() { plan.len() } else { 0 };
+        let input_bytes: f64 = (0..plan.file_count()).map(|file| plan.file_size(file) as f64).sum();
+        Part {
+            first,
+            steps: plan.steps.iter().enumerate().map(state).collect(),
+            files,
+            bad_files: FxHashMap::default(),
+            prepared: 0,
+            unmet: (0..with_parents).map(|task| plan.parents(task).len() as u32).collect(),
+            outputs: FxHashMap::default(),
+            done: 0,
+            mean_input_bytes: input_bytes / f64::from(plan.len().max(1)),
+            plan,
+        }
+    }
+
+    pub fn plan(&self) -> &Arc<Plan> {
+        &self.plan
+    }
+
+    pub fn steps(&self) -> &[StepState] {
+        &self.steps
+    }
+
+    /// Before it joins a job.
+    pub fn change_steps(&mut self, change: impl FnMut(&mut StepState)) {
+        self.steps.iter_mut().for_each(change);
+    }
+
+    pub fn tasks(&self) -> Range<TaskIndex> {
+        self.first..self.first + self.plan.len()
+    }
+
+    pub fn step_of(&self, task: TaskIndex) -> usize {
+        self.plan.step_of(task - self.first)
+    }
+
+    pub fn parents(&self, task: TaskIndex) -> impl Iterator<Item = TaskIndex> {
+        self.plan.parents(task - self.first).iter().map(|parent| self.first + parent)
+    }
+
+    pub fn children(&self, task: TaskIndex) -> impl Iterator<Item = TaskIndex> {
+        self.plan.children(task - self.first).iter().map(|child| self.first + child)
+    }
+
+    pub fn task_name(&self, task: TaskIndex) -> String {
+        self.plan.task_name(task - self.first)
+    }
+
+    pub fn mean_input_bytes(&self) -> f64 {
+        self.mean_input_bytes
+    }
+
+    pub fn is_done(&self) -> bool {
+        self.done == self.plan.len()
+    }
+
+    /// The tasks that have all their files.
+    pub fn prepared(&self) -> Range<TaskIndex> {
+        self.first..self.first + self.prepared
+    }
+
+    pub fn has_unmet_parents(&self, task: TaskIndex) -> bool {
+        self.unmet.get((task - self.first) as usize).is_some_and(|&unmet| unmet > 0)
+    }
+
+    pub fn reads(&self, blob: Blob) -> bool {
+        let mut made = self.outputs.values().flatten().filter_map(|file| file.content.as_ref()?.blob());
+        self.files.contains(&blob) || made.any(|input| input == blob)
+    }
+
+    /// Takes the next of its files, and returns the tasks that now have all of theirs.
+    pub(super) fn add_files(&mut self, files: Vec<Result<Blob, Unsendable>>) -> Range<TaskIndex> {
+        for file in files {
+            let number = self.files.len() as u32;
+            self.files.push(file.unwrap_or_else(|cause| {
+                self.bad_files.insert(number, cause);
+                Blob::default()
+            }));
+        }
+        let (known, before) = (self.files.len() as u32, self.prepared().end);
+        if known >= self.plan.file_count() {
+            self.prepared = self.plan.len();
+        }
+        while self.prepared < self.plan.len() && self.plan.files_of(self.prepared).last() < Some(&known) {
+            self.prepared += 1;
+        }
+        before..self.prepared().end
+    }
+
+    pub(super) fn note_success(&mut self, task: TaskIndex, outputs: &[FileEntry]) {
+        self.done += 1;
+        let children = self.plan.children(task - self.first);
+        if !children.is_empty() {
+            self.outputs.insert(task - self.first, outputs.to_vec());
+        }
+        for &child in children {
+            self.unmet[child as usize] = self.unmet[child as usize].saturating_sub(1);
+        }
+    }
+
+    pub fn spec(&self, task: TaskIndex) -> Result<TaskSpec, Unsendable> {
+        let task = task - self.first;
+        if !self.bad_files.is_empty()
+            && let Some(cause) = self.plan.files_of(task).iter().find_map(|file| self.bad_files.get(file))
+        {
+            return Err(cause.clone());
+        }
+        self.plan.spec(task, self).map_err(|error| Unsendable(error.to_string()))
+    }
+
+    /// What is wrong with the files that a node returned for the task, if anything.
+    pub fn fault_in(&self, task: TaskIndex, outputs: &[FileEntry]) -> Option<String> {
+        self.plan.check_outputs(task - self.first, outputs).err().map(|error| error.to_string())
+    }
+}
