@@ -75,7 +75,7 @@ impl Command {
             Command::Wait(args) => {
                 let (mut client, job) = args.connect()?;
                 client.ride_out_breaks();
-                follow::detach_on_stop(job)?;
+                follow::detach_on_stop(job, json)?;
                 let status = Watch::default().follow(Follower::new(&client, job), &mut |_| Ok(()))?;
                 return follow::conclude(&client, &status, json);
             }

@@ -78,7 +78,7 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
     let flag = is_stopping.clone();
     signals::on_stop(move |_| {
         if flag.swap(true, Ordering::Relaxed) {
-            std::process::exit(Exit::Interrupted as i32);
+            crate::exit::interrupted(json);
         }
     })?;
     let Prepared { plan, files } = super::prepare(&args.job)?;

@@ -73,7 +73,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         return Ok(Exit::Success);
     }
     client.ride_out_breaks();
-    follow::detach_on_stop(job)?;
+    follow::detach_on_stop(job, json)?;
     note(format_args!("job {job}"));
     let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery.options(None));
     let mut terminal = Terminal::new(json);

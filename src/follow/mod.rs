@@ -6,7 +6,6 @@ mod terminal;
 pub use summary::conclude;
 pub use terminal::{DeliveryArgs, Terminal};
 
-use crate::exit::Exit;
 use crate::output::note;
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
@@ -24,12 +23,12 @@ const QUIET_START: Duration = Duration::from_millis(400);
 const NOTES_MAX: usize = 1000;
 
 /// Makes Ctrl-C leave the job running.
-pub fn detach_on_stop(job: JobId) -> std::io::Result<()> {
+pub fn detach_on_stop(job: JobId, json: bool) -> std::io::Result<()> {
     crate::signals::on_stop(move |_| {
         note(format_args!(
             "job {job} goes on; `sapwood wait {job}` follows it, and `sapwood cancel {job}` stops it"
         ));
-        std::process::exit(Exit::Interrupted as i32);
+        crate::exit::interrupted(json);
     })
 }
 
