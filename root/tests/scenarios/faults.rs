@@ -1,0 +1,86 @@
+//! Lost nodes, bad nodes, and restarts.
+
+use crate::play::check;
+use expect_test::expect;
+
+#[test]
+fn a_lost_task_goes_again_at_once_unless_it_had_started() {
+    check(expect![[r#"
+        join a 1; submit 2; ask 9; start 1.1 a -> kind k1 cpu=1, task 1.1, task 1.2
+        lost 1.1; lost 1.2; leave a -> task 1.2
+        wait 4
+        wait 1 -> task 1.1
+    "#]]);
+}
+
+#[test]
+fn an_attempt_that_turns_up_again_is_adopted() {
+    check(expect![[r#"
+        join a 1; submit 1; ask 9; start 1.1 a; lost 1.1; wait 5 -> kind k1 cpu=1, task 1.1, task 1.1
+        start 1.1' a -> recall 1.1
+        exit 1.1' 0; returned 1.1; commit -> stop 1.1, retire k1, saved 1.1 done, saved end of 1, release 1.1'
+    "#]]);
+}
+
+#[test]
+fn a_new_process_of_a_node_ends_the_wait_for_its_tasks() {
+    check(expect![[r#"
+        join a 1; submit 1; ask 9; start 1.1 a; lost 1.1 -> kind k1 cpu=1, task 1.1
+        join aa 1 -> task 1.1
+    "#]]);
+}
+
+#[test]
+fn a_task_that_takes_down_three_nodes_fails() {
+    check(expect![[r#"
+        join a 1; submit 1; ask 9 -> kind k1 cpu=1, task 1.1
+        start 1.1 a; join aa 1 -> task 1.1
+        start 1.1 aa; join aaa 1 -> task 1.1
+        start 1.1 aaa; join aaaa 1; commit -> retire k1, saved 1.1 failed (its node was lost each of the 3 times that it ran, the last being a), saved end of 1
+    "#]]);
+}
+
+#[test]
+fn a_task_in_a_shared_folder_waits_for_the_journal_and_for_the_fence() {
+    check(expect![[r#"
+        join a 1; submit 1 cwd=/shared; ask 9 -> kind k1 cpu=1
+        commit -> task 1.1
+        start 1.1 a; lost 1.1; wait 35
+        wait 1 -> task 1.1
+    "#]]);
+}
+
+#[test]
+fn older_jobs_wait_for_the_nodes_after_a_restart() {
+    check(expect![[r#"
+        join a 1; submit 2; ask 1; start 1.1 a; commit -> kind k1 cpu=1, task 1.1
+        restart; join b 1; ask 9; status 1 -> kind k2 cpu=1, waiting: 2 waiting; the root has restarted, and waits for its nodes
+        submit 1 -> task 2.1
+        start 1.1 a; join a 1 -> task 1.2
+    "#]]);
+}
+
+#[test]
+fn a_node_that_stays_away_is_given_up() {
+    check(expect![[r#"
+        join a 1; submit 1; commit; restart; ask 9; wait 9 -> kind k1 cpu=1, kind k2 cpu=1
+        wait 1 -> task 1.1
+    "#]]);
+}
+
+#[test]
+fn a_node_whose_failures_pass_elsewhere_is_set_aside() {
+    check(expect![[r#"
+        join a 3; join b 1; submit 4; ask 3 -> kind k1 cpu=1, task 1.1, task 1.2, task 1.3
+        run 1.1 a 1; run 1.2 a 1; run 1.3 a 1 -> retire k1, kind k2 cpu=1 not on a
+        ask 1; run 1.1 b 0; commit; status 1 -> task 1.1, saved 1.1 failed (exit code 1), saved 1.2 failed (exit code 1), saved 1.3 failed (exit code 1), saved 1.1 waiting, saved 1.1 done, saved 1.2 waiting, saved 1.3 waiting, release 1.1', release 1.2, release 1.3, release 1.1, running: 3 waiting; 1 done; waiting for a free slot; node a is set aside: it failed 3 tasks that pass elsewhere
+    "#]]);
+}
+
+#[test]
+fn no_node_is_blamed_for_a_task_that_fails_everywhere() {
+    check(expect![[r#"
+        join a 3; join b 1; submit 4; ask 3; run 1.1 a 1; run 1.2 a 1; run 1.3 a 1 -> kind k1 cpu=1, task 1.1, task 1.2, task 1.3, retire k1, kind k2 cpu=1 not on a
+        ask 1; run 1.1 b 1; commit; status 1 -> task 1.1, retire k2, kind k3 cpu=1, saved 1.1 failed (exit code 1), saved 1.2 failed (exit code 1), saved 1.3 failed (exit code 1), saved 1.1 waiting, saved 1.1 failed (exit code 1), release 1.1', release 1.2, release 1.3, release 1.1, running: 1 waiting; 3 failed; waiting for a free slot
+    "#]]);
+}

@@ -1,0 +1,6 @@
+//! One short scenario for each rule of the root's scheduler. `UPDATE_EXPECT=1` rewrites the transcripts.
+
+mod faults;
+mod jobs;
+mod play;
+mod sharing;
