@@ -45,6 +45,9 @@ pub struct NodeConfig {
     pub silence: Duration,
     /// What differs from the default wins over what is inherited.
     pub tuning: Tuning,
+    #[doc(hidden)]
+    #[deprecated(note = "nothing reads it; it is here so that programs that name it still build")]
+    pub rehearsal: std::sync::Arc<std::sync::atomic::AtomicU64>,
 }
 
 impl NodeConfig {
@@ -68,6 +71,8 @@ impl NodeConfig {
             via: None,
             silence: DEFAULT_SILENCE,
             tuning: Tuning::default(),
+            #[expect(deprecated)]
+            rehearsal: Default::default(),
         }
     }
 }

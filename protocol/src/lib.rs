@@ -10,7 +10,6 @@ mod fixed;
 mod ids;
 mod message;
 pub mod node;
-pub mod port;
 pub mod sent;
 mod slots;
 pub mod stored;

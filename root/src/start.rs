@@ -38,6 +38,9 @@ pub struct RootConfig {
     pub temporary: bool,
     /// Rebuild a damaged journal from what can be read of it, and do not refuse it.
     pub salvage: bool,
+    #[doc(hidden)]
+    #[deprecated(note = "nothing reads it; it is here so that programs that name it still build")]
+    pub rehearsal: std::sync::Arc<std::sync::atomic::AtomicU64>,
 }
 
 impl RootConfig {
@@ -55,6 +58,8 @@ impl RootConfig {
             policies: policies::Choices::default(),
             temporary: false,
             salvage: false,
+            #[expect(deprecated)]
+            rehearsal: Default::default(),
         }
     }
 
@@ -71,7 +76,7 @@ pub enum RootError {
     #[error(transparent)]
     Hub(#[from] HubError),
     #[error("cannot open the journal {0}")]
-    Journal(#[from] JournalError),
+    Journal(JournalError),
     #[error(transparent)]
     Ticket(#[from] TicketError),
     #[error(transparent)]
@@ -80,6 +85,13 @@ pub enum RootError {
     Other(String),
     #[error("cannot start the root: {0}")]
     Io(#[from] std::io::Error),
+}
+
+// By hand, since with `#[from]` the cause would be printed twice.
+impl From<JournalError> for RootError {
+    fn from(error: JournalError) -> RootError {
+        RootError::Journal(error)
+    }
 }
 
 /// Dropping it stops the root.

@@ -5,8 +5,8 @@ use super::pending::Pending;
 use crate::executor::Finished;
 use crate::store::StoreError;
 use rustix::process::Signal;
+use sapwood_protocol::node::uplink::{Direction, Lane};
 use sapwood_protocol::node::{Action, Event, Machine, Rejection, Transfer};
-use sapwood_protocol::port::{Direction, Lane};
 use sapwood_protocol::{Answer, Blob, Data, End, LinkId, Outcome, Time, Up};
 use std::time::Duration;
 
@@ -97,7 +97,7 @@ impl<B: Blobs, L: Links> Driver<'_, B, L> {
             }
             Data::Pull { .. } => return,
         };
-        self.machine.port_mut().confirmed(self.now, Lane { link, direction }, confirmed, arrived);
+        self.machine.uplink_mut().confirmed(self.now, Lane { link, direction }, confirmed, arrived);
     }
 
     /// Returns the reply.

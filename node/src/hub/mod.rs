@@ -204,7 +204,7 @@ impl Hub {
         match heard {
             Heard::Messages(messages) => {
                 let now = self.clock.now();
-                self.machine.port_mut().observe_rtt(link, child.wire.connection.min_rtt());
+                self.machine.uplink_mut().observe_rtt(link, child.wire.connection.min_rtt());
                 for message in messages {
                     self.machine.step(now, Event::FromChild(link, message));
                 }

@@ -143,16 +143,6 @@ impl Machine {
         &mut self.state.uplink
     }
 
-    #[doc(hidden)]
-    pub fn port(&self) -> &UplinkScheduler {
-        self.uplink()
-    }
-
-    #[doc(hidden)]
-    pub fn port_mut(&mut self) -> &mut UplinkScheduler {
-        self.uplink_mut()
-    }
-
     /// Tasks that run on this node's own slots.
     pub fn running(&self) -> usize {
         self.state.slots.runs().len()

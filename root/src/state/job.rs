@@ -216,7 +216,10 @@ impl Job {
         self.tasks.validate()?;
         let has_attempt = |task| self.live.contains_key(&task);
         Violation::unless(self.tasks.all_in(Phase::Out).all(has_attempt), "a task is out with no attempt")?;
-        Violation::unless(!self.tasks.all_in(Phase::Ready).any(has_attempt), "a ready task has an attempt")?;
+        Violation::unless(
+            self.live.keys().all(|&task| self.phase(task) != Phase::Ready),
+            "a ready task has an attempt",
+        )?;
         Violation::unless(self.live().count() == self.attempts as usize, "the count of attempts is off")
     }
 }

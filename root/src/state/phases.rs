@@ -56,6 +56,11 @@ impl Phases {
         self.ready.within(tasks).filter(|(_, is_ready)| *is_ready).flat_map(|(run, _)| run)
     }
 
+    pub fn is_consistent(&self, tasks: Range<TaskIndex>) -> bool {
+        let ready = self.all.within(tasks.clone()).filter(|run| run.1 == Phase::Ready).map(|run| run.0);
+        ready.eq(self.ready.within(tasks).filter(|run| run.1).map(|run| run.0))
+    }
+
     /// The tasks must all be in `from`.
     pub fn shift(&mut self, tasks: Range<TaskIndex>, from: Phase, to: Phase) {
         self.all.set(tasks.clone(), to);

@@ -366,10 +366,7 @@ impl Tasks {
         let Counts { done, failed, cancelled } = self.counts();
         let counted = [Phase::Done, Phase::Failed, Phase::Cancelled].map(|phase| count(0..self.len, phase));
         Violation::unless(counted == [done, failed, cancelled], "a task is counted twice, or not at all")?;
-        Violation::unless(
-            self.all_in(Phase::Ready).eq(self.phases.ready(0..self.len)),
-            "a ready task is lost",
-        )?;
+        Violation::unless(self.phases.is_consistent(0..self.len), "a ready task is lost")?;
         let mut ready_by_lot = vec![0; self.lots.len()];
         for step in self.parts().flat_map(Part::steps) {
             let (lot, pulled) = (&self.lots[step.lot], if step.claimed { 0 } else { step.ready });

@@ -6,11 +6,12 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::decider::FixedRule;
 use super::model::{Arrival, Model};
 use super::pool::{Phase, Pool};
 use super::rule::{Prices, Rule};
 use super::value::{Agent, Experience, Features, RUNNING, STORED, Step, features};
-use super::{JobId, Policy, Scheduler};
+use super::{JobId, Policy};
 
 /// Arrivals between two updates.
 pub const WINDOW: usize = 100;
@@ -41,7 +42,7 @@ pub struct Learner {
 #[derive(Clone, Debug)]
 struct Rehearsal {
     /// NDP-RUU, BDP-RUU and priced. They run on from window to window, so a window has no quiet start or end.
-    models: [Model; 3],
+    models: [Model<FixedRule>; 3],
     last: Option<Seen>,
 }
 
@@ -141,16 +142,16 @@ impl Learner {
             window.iter().map(|arrival| arrival.job.deadline_s).sum::<f64>() / window.len() as f64;
         self.experience.fade(KEPT);
         let Rehearsal { models, last } = &mut **self.rehearsal.get_or_insert_with(|| {
-            let model = Model::new(Scheduler::new(Policy::Fcfs, Learner::default()));
+            let model = Model::new(FixedRule { pool: Pool::default(), rule: Rule::Fcfs });
             Box::new(Rehearsal { models: [model.clone(), model.clone(), model], last: None })
         });
         let mut observer =
             Observer { experience: &mut self.experience, prices: self.prices, deadline_s, last };
-        let earn = |model: &mut Model, rule, observe: &mut dyn FnMut(&Pool)| {
-            let before = model.totals().earned;
-            model.scheduler().fix(rule);
+        let earn = |model: &mut Model<FixedRule>, rule, observe: &mut dyn FnMut(&Pool)| {
+            let before = model.scheduler().pool.totals.earned;
+            model.scheduler().rule = rule;
             window.iter().for_each(|arrival| model.feed(arrival, observe));
-            model.totals().earned - before
+            model.scheduler().pool.totals.earned - before
         };
         let priced = earn(&mut models[2], Rule::Priced(self.prices), &mut |pool| observer.see(pool));
         for ((lead, model), preempts) in self.leads.iter_mut().zip(models).zip([false, true]) {

@@ -8,6 +8,7 @@
 //! Times are seconds on any clock that does not go back.
 
 mod cpu;
+mod decider;
 mod job;
 mod learner;
 mod model;
@@ -17,12 +18,13 @@ mod scheduler;
 mod storage;
 mod value;
 
+pub use decider::{JOBS_MAX, Refused};
 pub use job::{Capacity, Job, JobId, value_after};
 pub use learner::{Lead, Learner, Lessons, WINDOW};
-pub use model::{Arrival, simulate};
+pub use model::Arrival;
 pub use pool::{Action, Phase, Totals};
 pub use rule::Prices;
-pub use scheduler::{JOBS_MAX, Refused, Scheduler};
+pub use scheduler::{Scheduler, simulate};
 
 use serde::{Deserialize, Serialize};
 

@@ -3,8 +3,9 @@
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
+use super::decider::Decider;
 use super::pool::Pool;
-use super::{Action, Capacity, Job, JobId, Scheduler, Totals};
+use super::{Action, Capacity, Job, JobId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Arrival {
@@ -17,14 +18,6 @@ pub struct Arrival {
     pub capacity: Capacity,
 }
 
-/// Runs a new scheduler from time 0 until every job has finished or been given up.
-pub fn simulate(scheduler: Scheduler, arrivals: &[Arrival]) -> Scheduler {
-    let mut model = Model::new(scheduler);
-    arrivals.iter().for_each(|arrival| model.feed(arrival, &mut |_| ()));
-    model.run_until(f64::INFINITY, &mut |_| ());
-    model.scheduler
-}
-
 /// A job that is being staged (`width` 0) or run.
 #[derive(Clone, Debug)]
 struct Busy {
@@ -35,8 +28,8 @@ struct Busy {
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Model {
-    scheduler: Scheduler,
+pub(super) struct Model<D> {
+    scheduler: D,
     /// Each job, with its true work left as of its last change of width.
     jobs: FxHashMap<JobId, (Arrival, f64)>,
     busy: Vec<Busy>,
@@ -44,17 +37,19 @@ pub(super) struct Model {
     now: f64,
 }
 
-impl Model {
-    pub fn new(scheduler: Scheduler) -> Model {
+impl<D: Decider> Model<D> {
+    pub fn new(scheduler: D) -> Model<D> {
         Model { scheduler, jobs: FxHashMap::default(), busy: Vec::new(), next_id: 0, now: 0.0 }
     }
 
-    pub fn scheduler(&mut self) -> &mut Scheduler {
+    pub fn scheduler(&mut self) -> &mut D {
         &mut self.scheduler
     }
 
-    pub fn totals(&self) -> Totals {
-        self.scheduler.totals()
+    /// Runs until every job has finished or been given up.
+    pub fn finish(mut self) -> D {
+        self.run_until(f64::INFINITY, &mut |_| ());
+        self.scheduler
     }
 
     /// Runs up to the next arrival and takes it in. `observe` sees the pool after each decision.
@@ -63,9 +58,11 @@ impl Model {
         self.run_until(time, observe);
         self.now = time;
         self.next_id += 1;
-        self.scheduler.set_capacity(time, arrival.capacity);
+        let pool = self.scheduler.pool();
+        pool.advance(time);
+        pool.capacity = arrival.capacity;
         // A refused job earns nothing, here as in a live pool.
-        if self.scheduler.arrive(time, self.next_id, arrival.job, 0.0).is_ok() {
+        if self.scheduler.admit(time, self.next_id, arrival.job, 0.0).is_ok() {
             self.jobs.insert(self.next_id, (*arrival, arrival.work_s));
         }
         self.decide(observe);
@@ -74,15 +71,15 @@ impl Model {
     fn run_until(&mut self, limit: f64, observe: &mut dyn FnMut(&Pool)) {
         loop {
             let ends = self.busy.iter().map(|busy| busy.end);
-            let next = ends.chain(self.scheduler.next_wakeup()).min_by(f64::total_cmp);
+            let next = ends.chain(self.scheduler.pool().next_wakeup()).min_by(f64::total_cmp);
             let Some(next) = next.filter(|&next| next < limit) else { return };
             let now = next.max(self.now);
             self.now = now;
             for busy in self.busy.extract_if(.., |busy| busy.end <= now) {
                 if busy.width == 0 {
-                    self.scheduler.staged(now, busy.id);
+                    self.scheduler.pool().staged(now, busy.id);
                 } else {
-                    self.scheduler.finished(now, busy.id);
+                    self.scheduler.finish(now, busy.id);
                     self.jobs.remove(&busy.id);
                 }
             }
@@ -91,7 +88,7 @@ impl Model {
     }
 
     fn decide(&mut self, observe: &mut dyn FnMut(&Pool)) {
-        self.scheduler.decide(self.now).into_iter().for_each(|action| self.obey(action));
+        self.scheduler.actions(self.now).into_iter().for_each(|action| self.obey(action));
         observe(self.scheduler.pool());
     }
 

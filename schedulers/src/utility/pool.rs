@@ -116,6 +116,26 @@ pub(super) struct Pool {
 }
 
 impl Pool {
+    pub fn place(&self, id: JobId) -> Option<usize> {
+        self.jobs.iter().position(|entry| entry.id == id)
+    }
+
+    pub fn take(&mut self, now: f64, id: JobId) -> Option<Entry> {
+        self.advance(now);
+        self.place(id).map(|at| self.jobs.remove(at))
+    }
+
+    pub fn staged(&mut self, now: f64, id: JobId) {
+        self.advance(now);
+        if let Some(at) = self.place(id).filter(|&at| self.jobs[at].phase == Phase::Staging) {
+            self.enter(at, Phase::Ready);
+        }
+    }
+
+    pub fn next_wakeup(&self) -> Option<f64> {
+        self.jobs.iter().map(Entry::last_chance).filter(|time| time.is_finite()).min_by(f64::total_cmp)
+    }
+
     pub fn advance(&mut self, now: f64) {
         let elapsed = now - self.now;
         if elapsed > 0.0 && elapsed.is_finite() {

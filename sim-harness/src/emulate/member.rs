@@ -4,12 +4,12 @@
 //! happens when `emulate` is killed.
 
 use super::executor::{Pace, rehearsing};
-use super::messages::{FOLDER_PREFIX, Job, MemberConfig, Notice, Order, Report, Role, SeenStint, unix_s};
+use super::messages::{FOLDER_PREFIX, Job, MemberConfig, Notice, Order, Report, Role, SeenTurn, unix_s};
 use anyhow::{Context, bail};
 use sapwood_node::{Home, Hooks, Node, NodeConfig};
 use sapwood_plan::{LocalFile, Plan};
 use sapwood_protocol::node::Machine;
-use sapwood_protocol::port::Direction;
+use sapwood_protocol::node::uplink::Direction;
 use sapwood_protocol::{LinkId, Slots, Time};
 use sapwood_root::record::State;
 use sapwood_root::{InPlace, Root, RootConfig};
@@ -37,21 +37,21 @@ fn say(notice: &Notice) {
 
 fn observe(report: &mut Report, now: Time, machine: &mut Machine) {
     report.survey = machine.survey();
-    let stints = machine.port_mut().take_stints();
-    if stints.is_empty() || !report.is_recording || report.stints.len() >= STINTS_MAX {
+    let turns = machine.uplink_mut().take_turns();
+    if turns.is_empty() || !report.is_recording || report.turns.len() >= STINTS_MAX {
         return;
     }
     // A survey lists the links in the order of their ids.
-    let mut links: Vec<LinkId> = machine.port().ranked().to_vec();
+    let mut links: Vec<LinkId> = machine.uplink().ranked().to_vec();
     links.sort_unstable();
     let began = unix_s() - now.as_secs_f64();
-    report.stints.extend(stints.iter().filter_map(|stint| {
-        Some(SeenStint {
-            child: report.survey.links.get(links.binary_search(&stint.lane.link).ok()?)?.child,
-            is_up: stint.lane.direction == Direction::Up,
-            from_s: began + stint.from.as_secs_f64(),
-            to_s: began + stint.to.as_secs_f64(),
-            shelved: stint.shelved,
+    report.turns.extend(turns.iter().filter_map(|turn| {
+        Some(SeenTurn {
+            child: report.survey.links.get(links.binary_search(&turn.lane.link).ok()?)?.child,
+            is_up: turn.lane.direction == Direction::Up,
+            from_s: began + turn.from.as_secs_f64(),
+            to_s: began + turn.to.as_secs_f64(),
+            shelved: turn.shelved,
         })
     }));
 }
@@ -164,7 +164,7 @@ pub fn run() -> anyhow::Result<()> {
         match order {
             Order::Submit => drop(go.send(())),
             Order::Compute(time) => pace.set(time),
-            Order::RecordStints => lock().is_recording = true,
+            Order::RecordTurns => lock().is_recording = true,
             Order::Report => {
                 let memory = system_figure("/proc/self/status", "VmHWM:");
                 let report = Report { memory, ..lock().clone() };

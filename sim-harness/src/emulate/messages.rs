@@ -39,7 +39,7 @@ pub enum Order {
     /// For the root.
     Submit,
     Compute(Duration),
-    RecordStints,
+    RecordTurns,
     Report,
 }
 
@@ -59,7 +59,7 @@ pub enum Notice {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Report {
     pub survey: Survey,
-    pub stints: Vec<SeenStint>,
+    pub turns: Vec<SeenTurn>,
     pub memory: Option<u64>,
     #[serde(skip)]
     pub is_recording: bool,
@@ -67,7 +67,7 @@ pub struct Report {
 
 /// With Unix times.
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
-pub struct SeenStint {
+pub struct SeenTurn {
     pub child: NodeId,
     pub is_up: bool,
     pub from_s: f64,

@@ -21,7 +21,7 @@ use processes::MemberProcesses;
 use relay::Relay;
 use rustc_hash::FxHashMap;
 use sapwood_protocol::NodeId;
-use sapwood_protocol::port::{Direction, LinkEstimate};
+use sapwood_protocol::node::uplink::{Direction, LinkEstimate};
 use sapwood_protocol::units::show_seconds;
 use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
@@ -185,7 +185,7 @@ impl Emulation<'_> {
         let began = unix_s();
         self.members.order(topology.root(), Order::Submit).await;
         self.run_until(Run::steady_start(tasks)).await?;
-        self.order_all(Order::RecordStints).await;
+        self.order_all(Order::RecordTurns).await;
         self.run_until(Run::steady_end(tasks)).await?;
         let steady = self.collect_reports().await?;
         self.run_until(tasks).await?;
@@ -203,13 +203,13 @@ impl Emulation<'_> {
             {
                 nodes[child].link = Some(LinkEstimate { bytes_per_s: link.bytes_per_s, rtt: link.rtt });
             }
-            spans.extend(report.stints.iter().filter_map(|stint| {
+            spans.extend(report.turns.iter().filter_map(|turn| {
                 Some(Span {
-                    node: *self.numbers.get(&stint.child)?,
-                    direction: if stint.is_up { Direction::Up } else { Direction::Down },
-                    from_s: stint.from_s - began,
-                    to_s: stint.to_s - began,
-                    shelved: stint.shelved,
+                    node: *self.numbers.get(&turn.child)?,
+                    direction: if turn.is_up { Direction::Up } else { Direction::Down },
+                    from_s: turn.from_s - began,
+                    to_s: turn.to_s - began,
+                    shelved: turn.shelved,
                 })
             }));
         }

@@ -6,7 +6,7 @@ use crate::topology::Node;
 use crate::wire::Wire;
 use rand::rngs::StdRng;
 use rand::{Rng, SeedableRng};
-use sapwood_protocol::port::Direction;
+use sapwood_protocol::node::uplink::Direction;
 use std::io;
 use std::net::{Ipv4Addr, SocketAddr, UdpSocket};
 use std::sync::mpsc::{Receiver, Sender, TryRecvError, channel};

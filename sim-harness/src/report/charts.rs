@@ -2,7 +2,7 @@
 
 use super::run::{Phase, Run, Span};
 use sapwood_protocol::bound::Limit;
-use sapwood_protocol::port::Direction;
+use sapwood_protocol::node::uplink::Direction;
 use sapwood_protocol::units::{show_bandwidth, show_number};
 use sapwood_report::chart::{self, Colour, Drawing, RateChart, Transfer, TransferRow, TreeLink, TreeNode};
 

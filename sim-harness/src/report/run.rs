@@ -1,7 +1,7 @@
 //! What a run of a topology did, and the measures that set it against the bound.
 
 use crate::topology::{Change, Topology};
-use sapwood_protocol::port::{Direction, LinkEstimate};
+use sapwood_protocol::node::uplink::{Direction, LinkEstimate};
 use std::time::Duration;
 
 /// The steady rate is taken between these shares of the tasks done.

@@ -4,25 +4,15 @@ mod chunks;
 pub mod ensemble;
 mod fluid;
 mod pool;
+mod settings;
 mod source;
+
+pub use settings::Settings;
 
 use crate::report::{NodeRecord, Run, Span};
 use crate::topology::Topology;
 use chunks::Chunks;
 use pool::Pool;
-use sapwood_protocol::Tuning;
-use std::time::Duration;
-
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Settings {
-    pub tasks: u32,
-    pub tuning: Tuning,
-    /// Each message and chunk is late by a random time up to this.
-    pub jitter: Duration,
-    pub seed: u64,
-    /// Check every machine's invariants after every step.
-    pub validate: bool,
-}
 
 /// A run takes a few microseconds for each chunk.
 const CHUNKS_MAX: f64 = 2e8;

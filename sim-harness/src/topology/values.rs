@@ -8,7 +8,7 @@ const NAME_BYTES_MAX: usize = 100;
 #[derive(Debug, thiserror::Error)]
 pub enum ValueError {
     #[error(transparent)]
-    Quantity(Box<dyn std::error::Error>),
+    Quantity(#[from] sapwood_protocol::units::UnitError),
     #[error("a name has 1 to {NAME_BYTES_MAX} printable characters")]
     NotAName,
     #[error("no node is named `{0}`")]
@@ -40,12 +40,12 @@ pub fn count(most: u64) -> impl Fn(&str) -> Result<u64, ValueError> {
 }
 
 pub fn bytes_per_s(text: &str) -> Result<f64, ValueError> {
-    let bits = parse_bandwidth(text).map_err(|error| ValueError::Quantity(error.into()))?;
+    let bits = parse_bandwidth(text)?;
     if bits < 1.0 { Err(ValueError::TooSlow(text.into())) } else { Ok(bits / 8.0) }
 }
 
 pub fn positive_duration(text: &str) -> Result<Duration, ValueError> {
-    let time = parse_duration(text).map_err(|error| ValueError::Quantity(error.into()))?;
+    let time = parse_duration(text)?;
     if time.is_zero() { Err(ValueError::Zero) } else { Ok(time) }
 }
 

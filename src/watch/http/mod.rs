@@ -35,7 +35,7 @@ enum AddressError {
     #[error("give a port, or an address and a port, such as 8080 or 0.0.0.0:8080")]
     NoPort,
     #[error(transparent)]
-    Invalid(Box<dyn std::error::Error + Send + Sync>),
+    Invalid(net::AddressError),
 }
 
 fn parse_address(text: &str) -> Result<SocketAddr, AddressError> {
@@ -46,7 +46,7 @@ fn parse_address(text: &str) -> Result<SocketAddr, AddressError> {
         ("", port) => &format!("{}:{port}", Ipv4Addr::LOCALHOST),
         _ => text.trim(),
     };
-    net::parse_listen(address).map_err(|error| AddressError::Invalid(error.into()))
+    net::parse_listen(address).map_err(AddressError::Invalid)
 }
 
 /// Bound but not yet serving, if a page was asked for.

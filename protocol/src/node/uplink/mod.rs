@@ -250,11 +250,6 @@ impl UplinkScheduler {
         self.turns.replace(Vec::new()).unwrap_or_default()
     }
 
-    #[doc(hidden)]
-    pub fn take_stints(&mut self) -> Vec<Turn> {
-        self.take_turns()
-    }
-
     fn end_turn(&mut self, lane: Lane, shelved: bool) {
         if let Some((from, to)) = self.links.window_mut(lane).and_then(|window| window.turn.take())
             && let Some(turns) = self.turns.as_mut().filter(|turns| turns.len() < TURNS_MAX)
