@@ -1,6 +1,5 @@
-//! What a client hands in, and what it gets back for each task.
+//! What a client gets back for each task.
 
-use sapwood_plan::Plan;
 use sapwood_protocol::{AttemptId, Blob, Content, FileEntry, TaskIndex};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
@@ -31,14 +30,6 @@ impl State {
             State::Cancelled => "cancelled",
         }
     }
-}
-
-/// A job as it was handed in. It is kept as a blob.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Submission {
-    pub plan: Arc<Plan>,
-    /// By the numbers that the plan gives them.
-    pub files: Vec<Blob>,
 }
 
 /// What has been spent on a task so far.

@@ -1,5 +1,6 @@
 //! What the tree knows of tasks and nodes in order to match them.
 
+use crate::codec::Later;
 use crate::{AttemptId, KindId, NodeId, Outcome, Rank, Slots, TaskSpec};
 use serde::{Deserialize, Serialize};
 use std::cmp::Reverse;
@@ -17,6 +18,8 @@ pub struct Kind {
     /// The time that the node must have left.
     pub lasts: Option<Duration>,
     pub avoid: Vec<NodeId>,
+    #[serde(skip)]
+    pub later: Later,
 }
 
 /// How freely a kind's tasks are handed down.
@@ -61,6 +64,8 @@ pub struct Task {
     /// A copy of a wide task waits until this hold is told to go.
     pub gang: Option<(HoldId, Rank)>,
     pub spec: Arc<TaskSpec>,
+    #[serde(skip)]
+    pub later: Later,
 }
 
 pub type HoldId = u64;
@@ -116,6 +121,8 @@ pub struct Member {
     pub draining: bool,
     /// Why it takes no tasks for now.
     pub trouble: Option<String>,
+    #[serde(skip)]
+    pub later: Later,
 }
 
 impl Member {

@@ -1,6 +1,7 @@
 //! What parent and child say to each other. Control messages travel in lists, in order, on one stream;
 //! file bytes travel on another.
 
+use crate::codec::Later;
 use crate::{
     AttemptId, Blob, Finished, Hold, HoldId, JobId, Kind, KindId, Member, NodeId, Supply, Task, Time, Tuning,
     Worker,
@@ -40,6 +41,8 @@ pub struct Context {
     pub rooted: bool,
     pub silence: Duration,
     pub revoked: Vec<u64>,
+    #[serde(skip)]
+    pub later: Later,
 }
 
 impl Default for Context {
@@ -51,6 +54,7 @@ impl Default for Context {
             rooted: false,
             silence: DEFAULT_SILENCE,
             revoked: Vec::new(),
+            later: Later::default(),
         }
     }
 }
@@ -103,6 +107,8 @@ pub enum Command {
     Survey {
         token: u64,
     },
+    /// A later version's, by its tag and its body. It is passed on, and otherwise ignored.
+    Unknown(u32, Vec<u8>),
 }
 
 /// A child's standing request for one kind. Counts are cumulative, so only the latest matters.
@@ -148,9 +154,20 @@ pub enum Up {
 /// A node's reply to a [`Command`], which relays pass on unread.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Answer {
-    Granted { hold: HoldId, node: NodeId },
-    Log { token: u64, tail: Option<Vec<u8>> },
-    Survey { token: u64, survey: Survey },
+    Granted {
+        hold: HoldId,
+        node: NodeId,
+    },
+    Log {
+        token: u64,
+        tail: Option<Vec<u8>>,
+    },
+    Survey {
+        token: u64,
+        survey: Survey,
+    },
+    /// A later version's, by its tag and its body.
+    Unknown(u32, Vec<u8>),
 }
 
 /// What one node has measured.
@@ -162,6 +179,8 @@ pub struct Survey {
     /// Bytes a second over all its links, where they work side by side.
     pub uplink: Option<f64>,
     pub links: Vec<LinkSurvey>,
+    #[serde(skip)]
+    pub later: Later,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,8 +1,9 @@
 //! The forms in which parent and child send their messages. `tests/golden/sent.txt` holds their bytes.
 //!
-//! To add a field, append `name: Form = default`. To add a message, take the next tag.
+//! To add a field, append `name: Form = default`, before `later` if there is one.
+//! To add a message, take the next tag.
 
-use crate::codec::{fixed, record, tagged};
+use crate::codec::{Intact, KeepsLater, Later, fixed, record, tagged};
 use crate::{
     Ancestor, Answer, AttemptId, Blob, Command, Content, Context, Data, Declared, Down, End, FileEntry,
     Finished, Hello, Hold, Kind, KindId, LinkSurvey, Lookahead, Member, Mode, NodeId, Order, Outcome, Ports,
@@ -18,7 +19,7 @@ tagged!(impl Down {
     1 => Kind { id: KindId, round: u32, kind: Arc<SentKind>, supply: SentSupply },
     2 => Supply(kind: KindId, supply: SentSupply),
     3 => Retire(kind: KindId),
-    4 => Task { task: Arc<SentTask>, held: Duration },
+    4 => Task { task: Arc<Intact<SentTask>>, held: Duration },
     5 => Recall(id: AttemptId),
     6 => Stop(id: AttemptId),
     7 => Release(id: AttemptId),
@@ -52,12 +53,14 @@ tagged!(SentCommand for Command {
     4 => EndJob(job: u32),
     5 => Peek { token: u64, attempt: AttemptId, stderr: bool },
     6 => Survey { token: u64 },
+    _ => Unknown,
 });
 
 tagged!(SentAnswer for Answer {
     0 => Granted { hold: u64, node: NodeId },
     1 => Log { token: u64, tail: Option<Vec<u8>> },
-    2 => Survey { token: u64, survey: SentSurvey },
+    2 => Survey { token: u64, survey: Intact<SentSurvey> },
+    _ => Unknown,
 });
 
 record!(SentContext for Context {
@@ -67,6 +70,7 @@ record!(SentContext for Context {
     rooted: bool,
     silence: Duration,
     revoked: Vec<u64>,
+    later: Later,
 });
 record!(SentAncestor for Ancestor { node: NodeId, addresses: Vec<String> });
 record!(SentTuning for Tuning {
@@ -87,6 +91,7 @@ record!(SentKind for Kind {
     cwd: Option<String>,
     lasts: Option<Duration>,
     avoid: Vec<NodeId>,
+    later: Later,
 });
 tagged!(SentSupply for Supply { 0 => Plenty, 1 => Scarce, 2 => OnDemand });
 record!(SentRequest for Request { kind: KindId, round: u32, able: bool, total: u64, idle: i64 });
@@ -102,6 +107,7 @@ record!(SentTask for Task {
     route: Option<NodeId>,
     gang: Option<(u64, SentRank)>,
     spec: Arc<SentSpec>,
+    later: Later,
 });
 fixed!(SentPriority for Priority { level: i64, turn: u64 });
 record!(SentRank for Rank { rank: u32, hosts: Vec<String> });
@@ -118,14 +124,13 @@ tagged!(SentDeclared for Declared { 0 => Path(path: String), 1 => Glob(glob: Str
 tagged!(SentMode for Mode {
     0 => Process,
     1 => Persistent { line: String },
-    2 => Rehearsal { output_bytes: u64 },
 });
 
 record!(pub SentFile for FileEntry { path: String, executable: bool, content: Option<SentContent> });
 tagged!(pub SentContent for Content { 0 => Inline(bytes: Vec<u8>), 1 => Blob(blob: Blob) });
 
 fixed!(SentWorker for Worker { node: NodeId, incarnation: u32 });
-fixed!(SentFinished for Finished { id: AttemptId, worker: SentWorker, outcome: SentOutcome });
+fixed!(SentFinished for Finished { id: AttemptId, worker: SentWorker, outcome: Intact<SentOutcome> });
 record!(SentOutcome for Outcome {
     end: SentEnd,
     stdout: SentContent,
@@ -134,6 +139,7 @@ record!(SentOutcome for Outcome {
     elapsed: Duration,
     cpu: Duration,
     peak_memory: u64,
+    later: Later,
 });
 tagged!(SentEnd for End {
     0 => Exited(code: i32),
@@ -158,11 +164,32 @@ record!(SentMember for Member {
     ends_in: Option<Duration>,
     draining: bool,
     trouble: Option<String>,
+    later: Later,
 });
-record!(SentSurvey for Survey { node: NodeId, bytes_in: u64, uplink: Option<f64>, links: Vec<SentLink> });
+record!(SentSurvey for Survey {
+    node: NodeId,
+    bytes_in: u64,
+    uplink: Option<f64>,
+    links: Vec<SentLink>,
+    later: Later,
+});
 record!(SentLink for LinkSurvey {
     child: NodeId,
     bytes_per_s: Option<f64>,
     rtt: Duration,
     interruptions: u64,
 });
+
+macro_rules! keep_later {
+    ($($type:ty),*) => {$(
+        impl KeepsLater for $type {
+            fn later(&self) -> &Later {
+                &self.later
+            }
+            fn later_mut(&mut self) -> &mut Later {
+                &mut self.later
+            }
+        }
+    )*};
+}
+keep_later!(Task, Outcome, Survey);

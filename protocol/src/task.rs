@@ -1,6 +1,7 @@
 //! What a task runs, and what comes back.
 
 use crate::BlobId;
+use crate::codec::Later;
 use serde::{Deserialize, Serialize};
 use std::time::Duration;
 
@@ -86,8 +87,6 @@ pub enum Mode {
     Process,
     /// One line to a process that outlives the task, and one line back.
     Persistent { line: String },
-    /// For emulation: wait for the node's compute time, then leave this many fresh bytes.
-    Rehearsal { output_bytes: u64 },
 }
 
 /// Everything that a node needs to run one task.
@@ -152,6 +151,8 @@ pub struct Outcome {
     pub elapsed: Duration,
     pub cpu: Duration,
     pub peak_memory: u64,
+    #[serde(skip)]
+    pub later: Later,
 }
 
 impl Outcome {

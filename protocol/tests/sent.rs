@@ -2,7 +2,7 @@
 
 mod golden;
 
-use sapwood_protocol::codec::{self, record};
+use sapwood_protocol::codec::{self, Form, record};
 use sapwood_protocol::*;
 use std::sync::Arc;
 use std::time::Duration;
@@ -196,4 +196,22 @@ fn hello_can_gain_a_field() {
     let next = codec::from_bytes::<Next>(&codec::to_bytes::<Hello>(&hello())).unwrap();
     assert_eq!(next.packs, 7);
     golden::assert_reads_as(&codec::to_bytes::<Next>(&next), &hello());
+}
+
+/// The bytes of a message whose one record, which follows `Head`, has gained a field.
+fn grown<Head: Form>(message: &Up) -> Vec<u8> {
+    let (tag, body) = codec::from_bytes::<(u32, Vec<u8>)>(&codec::to_bytes::<Up>(message)).unwrap();
+    let mut rest = &body[..];
+    codec::read::<Head>(&mut rest).unwrap();
+    let record = [&codec::from_bytes::<Vec<u8>>(rest).unwrap()[..], b"more"].concat();
+    let body = [&body[..body.len() - rest.len()], &codec::to_bytes::<Vec<u8>>(&record)].concat();
+    codec::to_bytes::<(u32, Vec<u8>)>(&(tag, body))
+}
+
+#[test]
+fn a_record_that_a_relay_changes_keeps_both_the_change_and_its_later_fields() {
+    let grown = |outcome| grown::<(AttemptId, NodeId, u32)>(&finished(outcome));
+    let Up::Finished(came) = codec::from_bytes::<Up>(&grown(Outcome::default())).unwrap() else { panic!() };
+    let changed = finished(Outcome { end: End::Stopped, ..came.outcome.clone() });
+    assert_eq!(codec::to_bytes::<Up>(&changed), grown(Outcome::of(End::Stopped)));
 }

@@ -5,6 +5,7 @@ use super::core::Core;
 use super::results::fail_unrun;
 use super::tracking::{recall, track};
 use crate::state::{Attempt, KindKey, Part, Phase, Place, Unsendable};
+use sapwood_protocol::codec::Later;
 use sapwood_protocol::codec::{self, FRAME_MAX};
 use sapwood_protocol::{
     AttemptId, Blob, Down, HoldId, JobId, NodeId, Priority, Rank, Task, TaskIndex, TaskSpec, units,
@@ -84,7 +85,7 @@ fn hand_out(core: &mut Core, id: AttemptId, route: Option<NodeId>, gang: Option<
         route,
         spec,
         gang,
-        ..Task::default()
+        later: Later::default(),
     };
     track(core, id, Attempt { route, rank, ..Attempt::new(step.kind.clone(), core.now()) });
     core.downs.push(Down::Task { task: Arc::new(task), held: Duration::ZERO });
