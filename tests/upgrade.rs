@@ -46,6 +46,7 @@ next_records! {
 }
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant)]
 enum NextDown {
     Task(NextTask, Duration),
     Command(Option<NodeId>, (u32, Vec<u8>)),
@@ -58,6 +59,7 @@ tagged!(impl NextDown {
 });
 
 #[derive(Clone, Debug, PartialEq)]
+#[allow(clippy::large_enum_variant)]
 enum NextUp {
     Finished(AttemptId, (NodeId, u32), NextOutcome),
     Answer((u32, Vec<u8>)),
