@@ -90,16 +90,20 @@ pub struct JobArgs {
 impl JobArgs {
     pub fn connect(&self) -> Result<(Client, JobId)> {
         let client = self.pool.connect()?;
-        let by_name =
-            || Ok(client.jobs()?.into_iter().rev().find(|job| job.name == self.job).map(|job| job.job));
-        let found: Result<Option<JobId>> =
-            self.job.trim().parse().map_or_else(|_| by_name(), |id| Ok(Some(id)));
-        match found? {
-            Some(job) => Ok((client, job)),
-            None => bail!(ClientError::invalid(
-                "no_such_job",
-                format!("there is no job `{}`; `sapwood jobs` lists them", self.job)
-            )),
-        }
+        let job = find_job(&client, &self.job)?;
+        Ok((client, job))
+    }
+}
+
+/// By its number, or by its name for the latest of that name.
+pub fn find_job(client: &Client, name: &str) -> Result<JobId> {
+    let by_name = || Ok(client.jobs()?.into_iter().rev().find(|job| job.name == name).map(|job| job.job));
+    let found: Result<Option<JobId>> = name.trim().parse().map_or_else(|_| by_name(), |id| Ok(Some(id)));
+    match found? {
+        Some(job) => Ok(job),
+        None => bail!(ClientError::invalid(
+            "no_such_job",
+            format!("there is no job `{}`; `sapwood jobs` lists them", name)
+        )),
     }
 }

@@ -90,6 +90,7 @@ fn a_task_is_taken_back_from_a_link_that_turns_out_slow() {
         bytes_per_s: Some(bytes_per_s as f64),
         rtt: Duration::from_millis(1),
         interruptions: 0,
+        loss: None,
     };
     let survey = Survey { links: vec![link(1, 100 * MEGABYTE), link(2, MEGABYTE)], ..Survey::default() };
     bench.hear(Up::Answer(Answer::Survey { token: 0, survey }));

@@ -1,7 +1,7 @@
 //! Results as they come: outputs to the user's folder, and logs to whoever shows them.
 
 use crate::client::{Client, ClientError};
-use crate::files::Downloads;
+use crate::downloads::Downloads;
 use crate::landing::{LandError, Landing};
 use crate::record::{State, TaskRecord};
 use sapwood_plan::Plan;

@@ -3,7 +3,7 @@
 use crate::api::JobView;
 use crate::client::{Client, ClientError};
 use crate::delivery::{land, land_leftovers};
-use crate::files::Downloads;
+use crate::downloads::Downloads;
 use crate::landing::{LandError, Landing};
 use crate::record::{State, TaskRecord};
 use sapwood_protocol::{JobId, TaskIndex};

@@ -4,18 +4,20 @@
 pub mod api;
 mod client;
 mod delivery;
+mod downloads;
 mod fetch;
-mod files;
 mod follower;
 mod landing;
 pub mod record;
 mod remote;
 pub mod resume;
+mod uploads;
 
 pub use client::{Client, ClientError, LocalRoot};
 pub use delivery::{Audience, Delivery, DeliveryOptions};
+pub use downloads::Downloads;
 pub use fetch::{FetchOptions, Fetched};
-pub use files::Downloads;
 pub use follower::{Follower, News};
 pub use landing::{LandError, Landing};
 pub use resume::ResumeError;
+pub use uploads::Source;

@@ -42,6 +42,7 @@ fn requests() -> Vec<Request> {
 
 fn job(state: State) -> JobView {
     JobView {
+        open: true,
         job: 1,
         name: "j".into(),
         state,
@@ -94,7 +95,12 @@ fn result() -> TaskRecord {
         peak_memory: 11,
         stdout: vec![Content::Inline(vec![12])],
         stderr: vec![Content::Blob(BLOB)],
-        outputs: vec![FileEntry { path: "p".into(), executable: true, content: None }],
+        outputs: vec![FileEntry {
+            path: "p".into(),
+            executable: true,
+            content: None,
+            ..FileEntry::default()
+        }],
     }
 }
 

@@ -147,6 +147,9 @@ impl Draft {
             priority: self.priority,
             speculate: flags.speculate,
             persistent: flags.persistent,
+            framed: false,
+            image: None,
+            max_memory: None,
             wide: flags.width.map(|width| Wide {
                 width,
                 min_width,

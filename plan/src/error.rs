@@ -50,12 +50,6 @@ impl PlanError {
     }
 }
 
-impl From<PlanError> for String {
-    fn from(error: PlanError) -> String {
-        error.message
-    }
-}
-
 /// A [`PlanError`] from the name of a [`Fault`] and a format string.
 macro_rules! fault {
     ($fault:ident, $($message:tt)*) => {

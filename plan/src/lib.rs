@@ -4,11 +4,13 @@
 //! root stores the plan and expands one task at a time. Nothing here sees a connection or a result's folder.
 
 mod arena;
+mod calls;
 mod check;
 mod command;
 mod draft;
 mod error;
 mod glob;
+mod grow;
 mod likeness;
 pub mod limits;
 mod local;

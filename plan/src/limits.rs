@@ -16,3 +16,5 @@ pub const COMMAND_MAX: usize = 4_000_000;
 /// Input files and folders of a job.
 pub const FILES_MAX: usize = 10_000_000;
 pub const WIDTH_MAX: u32 = 100_000;
+/// A longer standard input travels as a file.
+pub const STDIN_INLINE_MAX: usize = 64 << 10;

@@ -46,6 +46,19 @@ pub struct StepSettings {
     pub speculate: bool,
     pub persistent: bool,
     pub wide: Option<Wide>,
+    /// Each task is a binary request, its `stdin`, to a process that outlives it.
+    pub framed: bool,
+    pub image: Option<String>,
+    pub max_memory: Option<u64>,
+}
+
+/// What one task reads on its standard input.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Stdin {
+    /// At most `STDIN_INLINE_MAX` bytes.
+    Inline(Vec<u8>),
+    /// One of the client's files, by its number.
+    File(u32),
 }
 
 /// One command over its items. Its tasks are `first..first + count`.
@@ -64,6 +77,10 @@ pub struct Step {
     pub(crate) shared_groups: Vec<u32>,
     /// The groups that each task needs besides; no lists at all if none does.
     pub(crate) own_groups: Lists,
+    /// For each task; empty if none reads any.
+    pub(crate) stdin: Vec<Stdin>,
+    /// The job's tasks before this plan's, which `{#}` counts too. It is not stored.
+    pub(crate) earlier_tasks: u32,
 }
 
 impl Step {
@@ -80,6 +97,8 @@ impl Step {
             outputs: Vec::new(),
             shared_groups: Vec::new(),
             own_groups: Lists::default(),
+            stdin: Vec::new(),
+            earlier_tasks: 0,
         }
     }
 
@@ -107,7 +126,15 @@ impl Step {
     }
 
     pub(crate) fn items(&self, task: TaskIndex) -> Items<'_> {
-        Items { sources: &self.sources, index: task.saturating_sub(self.first) }
+        Items {
+            sources: &self.sources,
+            index: task.saturating_sub(self.first),
+            earlier_tasks: self.earlier_tasks,
+        }
+    }
+
+    pub(crate) fn stdin_of(&self, task: TaskIndex) -> Option<&Stdin> {
+        self.stdin.get(task.saturating_sub(self.first) as usize)
     }
 
     pub(crate) fn groups(&self, task: TaskIndex) -> impl Iterator<Item = u32> {
@@ -225,6 +252,9 @@ impl Plan {
         let groups = self.step(task).into_iter().flat_map(|step| step.groups(task));
         let entries = groups.flat_map(|group| self.inputs.group(group));
         let mut files: Vec<u32> = entries.map(|(_, file)| file).filter(|&file| file != FOLDER).collect();
+        if let Some(&Stdin::File(file)) = self.step(task).and_then(|step| step.stdin_of(task)) {
+            files.push(file);
+        }
         files.sort_unstable();
         files.dedup();
         files

@@ -99,11 +99,17 @@ fn from_workflow(path: &Path, options: &JobOptions, cwd: &Path, kind: Kind) -> R
     assemble(drafts, &job, cwd, kind)
 }
 
+impl JobFlags {
+    pub fn settings(&self) -> Result<JobSettings, PlanError> {
+        let JobFlags { priority, max_failures, policy, map, value, deadline, preemptible, .. } = self.clone();
+        let priority = priority.unwrap_or(0);
+        let settings = JobSettings { priority, max_failures, policy, map, value, deadline, preemptible };
+        settings.check().map(|()| settings)
+    }
+}
+
 fn assemble(mut drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> Result<Prepared, PlanError> {
-    let JobFlags { name, priority, max_failures, policy, map, value, deadline, preemptible } = job.clone();
-    let priority = priority.unwrap_or(0);
-    let settings = JobSettings { priority, max_failures, policy, map, value, deadline, preemptible };
-    settings.check()?;
+    let (name, settings) = (job.name.clone(), job.settings()?);
     let mut catalog = Catalog::new(cwd);
     let plan = workflow::link(&mut drafts, &mut catalog, kind)?;
     let name = name.or_else(|| Some(drafts.first()?.name.clone())).unwrap_or_default();

@@ -89,6 +89,7 @@ pub(crate) struct Items<'a> {
     pub sources: &'a [Source],
     /// The task's place in its step.
     pub index: u32,
+    pub earlier_tasks: u32,
 }
 
 impl<'a> Items<'a> {

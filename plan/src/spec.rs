@@ -5,7 +5,7 @@ use crate::error::{PlanError, fault, refuse};
 use crate::glob::{self, Glob};
 use crate::limits::COMMAND_MAX;
 use crate::paths::{is_within, with_folders};
-use crate::plan::{FOLDER, Plan, Step};
+use crate::plan::{FOLDER, Plan, Stdin, Step};
 use crate::source::Items;
 use globset::{GlobSet, GlobSetBuilder};
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -46,11 +46,14 @@ impl Step {
         }
         let mode = if self.settings.persistent {
             Mode::Persistent { line: items.joined('\t') }
+        } else if self.settings.framed {
+            Mode::Framed
         } else {
             Mode::Process
         };
         let (cwd, timeout) = (self.settings.cwd.clone(), self.settings.timeout);
-        (TaskSpec { argv, env, cwd, timeout, mode, ..TaskSpec::default() }, bytes)
+        let (image, max_memory) = (self.settings.image.clone(), self.settings.max_memory);
+        (TaskSpec { argv, env, cwd, timeout, mode, image, max_memory, ..TaskSpec::default() }, bytes)
     }
 }
 
@@ -78,6 +81,15 @@ impl Plan {
         if bytes > COMMAND_MAX {
             refuse!(OverLimit, "the command and its environment are over the limit of {COMMAND_MAX} bytes");
         }
+        spec.stdin = match step.stdin_of(task) {
+            Some(Stdin::Inline(bytes)) => Some(Content::Inline(bytes.clone())),
+            Some(&Stdin::File(file)) => Some(Content::Blob(
+                sources
+                    .file(file)
+                    .ok_or_else(|| fault!(MissingInput, "the standard input has not arrived"))?,
+            )),
+            None => None,
+        };
         if spec.cwd.is_some() {
             return Ok(spec);
         }
@@ -97,7 +109,12 @@ impl Plan {
                 refuse!(MissingInput, "the input {path:?} has not arrived");
             }
             let executable = self.inputs.executable.get(file as usize) == Some(&true);
-            spec.inputs.push(FileEntry { path: path.to_owned(), executable, content: content.flatten() });
+            spec.inputs.push(FileEntry {
+                path: path.to_owned(),
+                executable,
+                content: content.flatten(),
+                ..FileEntry::default()
+            });
         }
         // The sort is stable, so a file that a task made wins over the client's.
         spec.inputs.sort_by(|a, b| a.path.cmp(&b.path));

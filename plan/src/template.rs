@@ -74,7 +74,9 @@ impl Field {
 
     pub fn text<'a>(&self, items: Items<'a>) -> Cow<'a, str> {
         let whole = match self.value {
-            Value::TaskNumber => (u64::from(items.index) + 1).to_string().into(),
+            Value::TaskNumber => {
+                (u64::from(items.earlier_tasks) + u64::from(items.index) + 1).to_string().into()
+            }
             Value::Item { source } => items.item(source),
             Value::Cell { source, column } => items.cell(source, column).into(),
         };

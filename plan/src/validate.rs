@@ -2,8 +2,10 @@
 
 use crate::arena::ends_are_sound;
 use crate::error::{PlanError, fault, refuse};
-use crate::limits::{EDGES_MAX, FILES_MAX, LINE_MAX, SOURCES_MAX, TASKS_MAX, WIDTH_MAX, WORKFLOW_TASKS_MAX};
-use crate::plan::{FOLDER, Inputs, JobSettings, Plan, Step, StepSettings};
+use crate::limits::{
+    EDGES_MAX, FILES_MAX, LINE_MAX, SOURCES_MAX, STDIN_INLINE_MAX, TASKS_MAX, WIDTH_MAX, WORKFLOW_TASKS_MAX,
+};
+use crate::plan::{FOLDER, Inputs, JobSettings, Plan, Stdin, Step, StepSettings};
 use crate::source::combinations;
 use sapwood_protocol::{FILES_PER_TASK_MAX, Slots, TaskIndex, is_safe_path};
 use std::time::Duration;
@@ -96,7 +98,13 @@ impl Step {
         let sound_groups = self.shared_groups.iter().all(|&group| (group as usize) < groups)
             && self.own_groups.is_sound(groups)
             && [0, self.count as usize].contains(&self.own_groups.len());
-        require_sound(sound_groups, "the inputs do not match the tasks")?;
+        let is_sound = |stdin: &Stdin| match stdin {
+            Stdin::Inline(bytes) => bytes.len() <= STDIN_INLINE_MAX,
+            Stdin::File(file) => (*file as usize) < inputs.sizes.len(),
+        };
+        let sound_stdin =
+            [0, self.count as usize].contains(&self.stdin.len()) && self.stdin.iter().all(is_sound);
+        require_sound(sound_groups && sound_stdin, "the inputs do not match the tasks")?;
         let own = (0..self.own_groups.len() as u32).map(|at| inputs.entries(self.own_groups.get(at))).max();
         let entries = inputs.entries(&self.shared_groups) + own.unwrap_or(0);
         if entries > ENTRIES_PER_TASK_MAX {
@@ -112,10 +120,7 @@ impl Plan {
         check_name(&self.name)?;
         self.settings.check()?;
         require_sound(self.inputs.is_sound(), "the list of input files is malformed")?;
-        require_sound(
-            self.steps.len() == 1 || (self.workflow && self.steps.len() > 1),
-            "wrong number of steps",
-        )?;
+        require_sound(!self.workflow || !self.steps.is_empty(), "wrong number of steps")?;
         let limit = if self.workflow { WORKFLOW_TASKS_MAX } else { TASKS_MAX };
         let mut next = 0;
         for step in &self.steps {

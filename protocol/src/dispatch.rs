@@ -18,6 +18,7 @@ pub struct Kind {
     /// The time that the node must have left.
     pub lasts: Option<Duration>,
     pub avoid: Vec<NodeId>,
+    pub needs_container: bool,
     #[serde(skip)]
     pub later: Later,
 }
@@ -121,6 +122,8 @@ pub struct Member {
     pub draining: bool,
     /// Why it takes no tasks for now.
     pub trouble: Option<String>,
+    /// Whether it has apptainer or podman.
+    pub runs_containers: bool,
     #[serde(skip)]
     pub later: Later,
 }
@@ -143,6 +146,7 @@ impl Member {
             && self.trouble.is_none()
             && self.slots.fits(&kind.needs)
             && self.answers_to(&kind.on)
+            && (self.runs_containers || !kind.needs_container)
             && !kind.avoid.contains(&self.id())
     }
 }

@@ -189,6 +189,8 @@ pub struct LinkSurvey {
     pub bytes_per_s: Option<f64>,
     pub rtt: Duration,
     pub interruptions: u64,
+    /// The share of recent packets that were lost.
+    pub loss: Option<f64>,
 }
 
 /// The header of a frame on the file stream. The parent paces both directions.

@@ -91,6 +91,7 @@ record!(SentKind for Kind {
     cwd: Option<String>,
     lasts: Option<Duration>,
     avoid: Vec<NodeId>,
+    needs_container: bool = false,
     later: Later,
 });
 tagged!(SentSupply for Supply { 0 => Plenty, 1 => Scarce, 2 => OnDemand });
@@ -119,14 +120,18 @@ record!(pub SentSpec for TaskSpec {
     cwd: Option<String>,
     timeout: Option<Duration>,
     mode: SentMode,
+    stdin: Option<SentContent> = None,
+    image: Option<String> = None,
+    max_memory: Option<u64> = None,
 });
 tagged!(SentDeclared for Declared { 0 => Path(path: String), 1 => Glob(glob: String) });
 tagged!(SentMode for Mode {
     0 => Process,
     1 => Persistent { line: String },
+    2 => Framed,
 });
 
-record!(pub SentFile for FileEntry { path: String, executable: bool, content: Option<SentContent> });
+record!(pub SentFile for FileEntry { path: String, executable: bool, content: Option<SentContent>, mode: Option<u32> = None, modified: Option<i64> = None });
 tagged!(pub SentContent for Content { 0 => Inline(bytes: Vec<u8>), 1 => Blob(blob: Blob) });
 
 fixed!(SentWorker for Worker { node: NodeId, incarnation: u32 });
@@ -148,6 +153,8 @@ tagged!(SentEnd for End {
     3 => Failed(cause: String),
     4 => Stopped,
     5 => NodeFault(cause: String),
+    6 => OverMemory { peak: u64, limit: u64 },
+    7 => CrowdedOut { peak: u64 },
 });
 
 record!(SentMember for Member {
@@ -164,6 +171,7 @@ record!(SentMember for Member {
     ends_in: Option<Duration>,
     draining: bool,
     trouble: Option<String>,
+    runs_containers: bool = false,
     later: Later,
 });
 record!(SentSurvey for Survey {
@@ -178,6 +186,7 @@ record!(SentLink for LinkSurvey {
     bytes_per_s: Option<f64>,
     rtt: Duration,
     interruptions: u64,
+    loss: Option<f64> = None,
 });
 
 macro_rules! keep_later {

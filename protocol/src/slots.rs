@@ -104,12 +104,6 @@ pub enum SlotsError {
     Memory(#[from] UnitError),
 }
 
-impl From<SlotsError> for String {
-    fn from(error: SlotsError) -> String {
-        error.to_string()
-    }
-}
-
 impl FromStr for Slots {
     type Err = SlotsError;
 

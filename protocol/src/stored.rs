@@ -8,4 +8,4 @@ tagged!(pub StoredContent for Content {
     1 => Blob(blob: Blob),
 });
 
-record!(pub StoredFile for FileEntry { path: String, executable: bool, content: Option<StoredContent> });
+record!(pub StoredFile for FileEntry { path: String, executable: bool, content: Option<StoredContent>, mode: Option<u32> = None, modified: Option<i64> = None });

@@ -54,13 +54,17 @@ impl Content {
 }
 
 /// A file or an empty folder, at a path inside a task's folder.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FileEntry {
     /// From a peer this may be anything: check it with [`is_safe_path`] before use.
     pub path: String,
     pub executable: bool,
     /// `None` is a folder.
     pub content: Option<Content>,
+    /// Its permissions, of which only 0o777 count. Without them, `executable` decides.
+    pub mode: Option<u32>,
+    /// Nanoseconds since the Unix epoch.
+    pub modified: Option<i64>,
 }
 
 /// Whether `path` names something inside the folder that it is joined to.
@@ -87,6 +91,8 @@ pub enum Mode {
     Process,
     /// One line to a process that outlives the task, and one line back.
     Persistent { line: String },
+    /// One binary request, which is the task's `stdin`, to a process that outlives the task, and one reply.
+    Framed,
 }
 
 /// Everything that a node needs to run one task.
@@ -101,11 +107,16 @@ pub struct TaskSpec {
     pub cwd: Option<String>,
     pub timeout: Option<Duration>,
     pub mode: Mode,
+    pub stdin: Option<Content>,
+    /// A container to run in: one of `inputs` if it ends in `.sif`, and otherwise a name for the runtime.
+    pub image: Option<String>,
+    /// The task fails if its processes together take more bytes.
+    pub max_memory: Option<u64>,
 }
 
 impl TaskSpec {
     pub fn blobs(&self) -> impl Iterator<Item = Blob> + '_ {
-        blobs_of(&self.inputs)
+        blobs_of(&self.inputs).chain(self.stdin.as_ref().and_then(Content::blob))
     }
 }
 
@@ -133,6 +144,15 @@ pub enum End {
     Stopped,
     /// The node's fault, such as a full disk. It uses up no retry.
     NodeFault(String),
+    /// Its processes together took more bytes than its `max_memory`.
+    OverMemory {
+        peak: u64,
+        limit: u64,
+    },
+    /// The node neared its limit, and this task was furthest over what it had declared. It uses up no retry.
+    CrowdedOut {
+        peak: u64,
+    },
 }
 
 impl Default for End {

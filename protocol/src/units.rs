@@ -12,12 +12,6 @@ pub struct UnitError {
     fault: &'static str,
 }
 
-impl From<UnitError> for String {
-    fn from(error: UnitError) -> String {
-        error.to_string()
-    }
-}
-
 fn bad(text: &str, fault: &'static str) -> UnitError {
     UnitError { text: text.trim().to_owned(), fault }
 }

@@ -27,7 +27,15 @@ fn content() -> impl Strategy<Value = Content> {
 
 fn files() -> impl Strategy<Value = Vec<FileEntry>> {
     let parts = (any::<String>(), any::<bool>(), proptest::option::of(content()));
-    vec(parts.prop_map(|(path, executable, content)| FileEntry { path, executable, content }), 0..3)
+    vec(
+        parts.prop_map(|(path, executable, content)| FileEntry {
+            path,
+            executable,
+            content,
+            ..FileEntry::default()
+        }),
+        0..3,
+    )
 }
 
 fn up() -> impl Strategy<Value = Up> {

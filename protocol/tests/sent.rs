@@ -17,7 +17,12 @@ fn ms(millis: u64) -> Duration {
 }
 
 fn files() -> Vec<FileEntry> {
-    let file = |path: &str, executable, content| FileEntry { path: path.into(), executable, content };
+    let file = |path: &str, executable, content| FileEntry {
+        path: path.into(),
+        executable,
+        content,
+        ..FileEntry::default()
+    };
     vec![
         file("a", true, Some(Content::Blob(BLOB))),
         file("b", false, Some(Content::Inline(vec![7]))),
@@ -39,6 +44,9 @@ fn context(lookahead: Lookahead, ports: Ports, order: Order) -> Down {
 
 fn task(mode: Mode) -> Down {
     let spec = TaskSpec {
+        stdin: Some(Content::Inline(vec![1])),
+        image: Some("i".into()),
+        max_memory: Some(2),
         argv: vec!["echo".into()],
         env: vec![("K".into(), "v".into())],
         inputs: files(),
@@ -119,7 +127,13 @@ fn finished(outcome: Outcome) -> Up {
 }
 
 fn ups() -> Vec<Up> {
-    let links = vec![LinkSurvey { child: NodeId(4), bytes_per_s: Some(5.0), rtt: ms(6), interruptions: 7 }];
+    let links = vec![LinkSurvey {
+        child: NodeId(4),
+        bytes_per_s: Some(5.0),
+        rtt: ms(6),
+        interruptions: 7,
+        loss: Some(0.5),
+    }];
     let survey = Survey { node: NodeId(1), bytes_in: 2, uplink: Some(3.0), links, ..Survey::default() };
     let mut ups = vec![
         Up::Request(Request { kind: KindId(2), round: 3, able: true, total: 4, idle: -5 }),
@@ -142,8 +156,15 @@ fn ups() -> Vec<Up> {
         Up::Answer(Answer::Log { token: 1, tail: Some(vec![2]) }),
         Up::Answer(Answer::Survey { token: 8, survey }),
     ];
-    let ends =
-        [End::Signalled(9), End::TimedOut, End::Failed("f".into()), End::Stopped, End::NodeFault("n".into())];
+    let ends = [
+        End::Signalled(9),
+        End::TimedOut,
+        End::Failed("f".into()),
+        End::Stopped,
+        End::OverMemory { peak: 2, limit: 1 },
+        End::CrowdedOut { peak: 3 },
+        End::NodeFault("n".into()),
+    ];
     ups.extend(ends.map(Outcome::of).map(finished));
     ups
 }

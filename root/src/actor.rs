@@ -10,13 +10,17 @@ use sapwood_node::Hub;
 use sapwood_node::store::Store;
 use sapwood_plan::Plan;
 use sapwood_protocol::node::Event;
-use sapwood_protocol::{Answer, Command, Down, JobId, NodeId, Time};
+use sapwood_protocol::{Answer, Command, Down, JobId, NodeId, TaskIndex, Time};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use tokio::sync::{mpsc, oneshot, watch};
 use tokio::task::JoinSet;
 
 /// Exchanges between the scheduler and the node before other work gets a turn.
 const ROUNDS_MAX: usize = 20_000;
+
+/// More than the clients that can wait for one commit.
+const LATEST_ADDITIONS_MAX: usize = 2048;
 
 pub type Call = Box<dyn FnOnce(&mut Actor) + Send>;
 /// Fires once a commit is durable, or with why it is not yet.
@@ -30,6 +34,8 @@ pub struct Actor {
     /// The plans of jobs that have no stored submission.
     pub plans: FxHashMap<JobId, Arc<Plan>>,
     pub is_stopping: bool,
+    /// Each with its token and its first task. The journal knows the older ones.
+    pub latest_additions: VecDeque<(JobId, u64, TaskIndex)>,
     /// Who waits for nodes' answers, by token.
     listeners: FxHashMap<u64, mpsc::Sender<Answer>>,
     tokens: u64,
@@ -76,6 +82,7 @@ impl Actor {
             hub,
             plans: FxHashMap::default(),
             is_stopping: false,
+            latest_additions: VecDeque::new(),
             listeners: FxHashMap::default(),
             tokens: 0,
             offloaded: JoinSet::new(),
@@ -84,6 +91,12 @@ impl Actor {
 
     pub fn scheduler(&mut self) -> &mut Scheduler {
         &mut self.driver.scheduler
+    }
+
+    pub fn note_addition(&mut self, job: JobId, token: u64, first: TaskIndex) {
+        self.driver.inputs_added();
+        self.latest_additions.drain(..self.latest_additions.len().saturating_sub(LATEST_ADDITIONS_MAX));
+        self.latest_additions.push_back((job, token, first));
     }
 
     /// For everything so far.

@@ -88,6 +88,11 @@ impl Driver {
         self.has_new_inputs = true;
     }
 
+    /// They go unless a job refers to them, or the root's node is using them.
+    pub fn offer_for_deletion(&mut self, blobs: Vec<Blob>) {
+        self.spare.extend(blobs);
+    }
+
     /// Lets the scheduler decide, and gives `tell` the events for the root's own node. `held` is how much of a blob
     /// the store has. Returns whether there were any.
     pub fn schedule(&mut self, held: impl Fn(Blob) -> u64, mut tell: impl FnMut(Event)) -> bool {

@@ -25,12 +25,14 @@ pub struct InPlace {
     pub done: Vec<TaskIndex>,
     pub results: Vec<TaskRecord>,
     pub outputs: Vec<(Blob, LocalFile)>,
+    /// Whether it takes more tasks, by `Client::append`, until it is closed.
+    pub open: bool,
 }
 
 impl Root {
     /// Starts a job without copying its inputs. They are hashed in the background, in the order of their use.
     pub fn submit_in_place(&self, job: InPlace) -> Result<JobId, ClientError> {
-        let InPlace { plan, files, hashes, done, results, outputs } = job;
+        let InPlace { plan, files, hashes, done, results, outputs, open } = job;
         let known = hashes.read().unwrap_or_else(PoisonError::into_inner).clone();
         let mut loans: Vec<(Blob, LocalFile)> = known.iter().copied().zip(files.iter().cloned()).collect();
         loans.extend(outputs);
@@ -38,7 +40,7 @@ impl Root {
         let id = self.local().wait_for(async move {
             service
                 .change(move |actor| {
-                    let record = actor.scheduler().accept(&plan, None, rand::random(), false);
+                    let record = actor.scheduler().accept(&plan, None, rand::random(), open);
                     let record = record.map_err(refused)?;
                     let id = record.id;
                     actor.scheduler().keep_inputs(id, loans.iter().map(|(blob, _)| *blob).collect());

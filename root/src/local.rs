@@ -27,6 +27,6 @@ impl Local {
 impl LocalRoot for Local {
     fn answer(&self, request: Request) -> Result<Reply, ClientError> {
         let service = self.service.clone();
-        self.wait_for(async move { service.answer(request).await })
+        self.wait_for(async move { service.answer(request, None).await })
     }
 }

@@ -13,6 +13,8 @@ pub enum Memo {
     Roster(Vec<(NodeId, bool)>),
     /// One more ticket.
     Revoked(u64),
+    /// A ticket, and the one that it was made with.
+    TicketMade(u64, u64),
     TaskTimes(TimeTable),
     WorkflowTimes(Vec<(u64, f64)>),
     SiteSpeeds(BTreeMap<Option<String>, f64>),
@@ -30,6 +32,8 @@ pub struct Memos {
     /// The nodes that may hold tasks, and whether each was connected.
     pub roster: Vec<(NodeId, bool)>,
     pub revoked: BTreeSet<u64>,
+    /// For each ticket, the one that it was made with.
+    pub ticket_makers: BTreeMap<u64, u64>,
     pub task_times: TimeTable,
     /// Mean seconds of a task by the hash of its step, the latest last.
     pub workflow_times: Vec<(u64, f64)>,
@@ -50,6 +54,7 @@ impl Memos {
             Memo::NextJob(job) => self.next_job = job,
             Memo::Roster(roster) => self.roster = roster,
             Memo::Revoked(ticket) => _ = self.revoked.insert(ticket),
+            Memo::TicketMade(ticket, maker) => _ = self.ticket_makers.insert(ticket, maker),
             Memo::TaskTimes(times) => self.task_times = times,
             Memo::WorkflowTimes(times) => self.workflow_times = times,
             Memo::SiteSpeeds(speeds) => self.site_speeds = speeds,

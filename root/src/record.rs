@@ -2,7 +2,7 @@
 
 use crate::memo::{Memo, Memos};
 pub use sapwood_client::record::{State, TaskRecord, Tries};
-use sapwood_protocol::{AttemptId, Blob, JobId, TaskIndex};
+use sapwood_protocol::{AttemptId, Blob, Content, JobId, TaskIndex};
 
 /// Why a job was halted when its user cancelled it.
 pub const CANCELLED: &str = "cancelled by the user";
@@ -45,11 +45,11 @@ pub struct JobRecord {
 }
 
 /// Tasks that were appended to an open job.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Addition {
     pub first: TaskIndex,
     pub count: u32,
-    pub submission: Blob,
+    pub submission: Content,
     /// The client's random number, so that an addition that is sent again adds nothing.
     pub token: u64,
 }

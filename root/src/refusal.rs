@@ -18,6 +18,14 @@ pub enum Refusal {
     TooManyTasks(u32),
     #[error("a pool can revoke at most {0} tickets")]
     TooManyRevoked(usize),
+    #[error("a pool can make at most {0} tickets")]
+    TooManyTickets(usize),
+    #[error(
+        "a ticket can revoke only itself and those made with it; the root's own client.ticket can revoke any"
+    )]
+    NotYourTicket,
+    #[error("the ticket has been revoked")]
+    Revoked,
     #[error("--map `{name}` is not a policy; choose from {choices}")]
     UnknownMapping { name: String, choices: String },
     /// With the parser's own words.
@@ -35,7 +43,11 @@ impl Refusal {
             Refusal::NotEnded(_) => "job_not_ended",
             Refusal::NotFetched(_) => "outputs_not_fetched",
             Refusal::NotOpen(_) => "job_not_open",
-            Refusal::TooManyJobs(_) | Refusal::TooManyTasks(_) | Refusal::TooManyRevoked(_) => "over_limit",
+            Refusal::TooManyJobs(_)
+            | Refusal::TooManyTasks(_)
+            | Refusal::TooManyRevoked(_)
+            | Refusal::TooManyTickets(_) => "over_limit",
+            Refusal::NotYourTicket | Refusal::Revoked => "not_allowed",
             Refusal::UnknownMapping { .. } | Refusal::UnknownPolicy(_) | Refusal::Incompatible(..) => {
                 "bad_option"
             }

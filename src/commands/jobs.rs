@@ -3,13 +3,14 @@
 use crate::exit::Exit;
 use crate::follow::{self, Watch};
 use crate::output::{count, note, print, print_either, print_json};
-use crate::pool::{JobArgs, PoolArgs};
+use crate::pool::{JobArgs, PoolArgs, find_job};
 use anyhow::Result;
-use sapwood_client::Follower;
+use sapwood_client::{Client, ClientError, Follower};
 use sapwood_protocol::text::printable;
 use sapwood_protocol::units::show_seconds;
 use sapwood_report::table;
 use sapwood_root::api::JobView;
+use std::collections::BTreeSet;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -28,14 +29,23 @@ pub enum Command {
     /// Run a job's failed and cancelled tasks again, and those whose outputs the root has lost
     #[command(after_help = "Example:\n  sapwood retry 3")]
     Retry(JobArgs),
-    /// Delete a job and its files from the root
-    #[command(after_help = "Example:\n  sapwood forget 3")]
+    /// Let an open job end with the tasks that it has
+    #[command(after_help = "Example:\n  sapwood close 3 && sapwood wait 3")]
+    Close(JobArgs),
+    /// Delete jobs and their files from the root
+    #[command(after_help = "Examples:\n  sapwood forget 3 4\n  sapwood forget --finished")]
     Forget {
+        /// Each job's number, or its name for the latest of that name
+        #[arg(value_name = "JOB", required_unless_present = "finished")]
+        jobs: Vec<String>,
+        /// Every job that has ended, but for those with outputs that were never fetched
+        #[arg(long, conflicts_with = "jobs")]
+        finished: bool,
         /// Even if it is running, or has outputs that were never fetched
         #[arg(long)]
         force: bool,
         #[command(flatten)]
-        job: JobArgs,
+        pool: PoolArgs,
     },
 }
 
@@ -54,9 +64,38 @@ pub fn jobs_table(jobs: &[JobView]) -> String {
 fn describe(status: &JobView) -> String {
     let starts =
         status.starts_in_s.map(|seconds| format!("the next should start in {}", show_seconds(seconds)));
-    let lines = status.reason.iter().chain(&starts).chain(&status.notes);
+    let open = status.open.then(|| format!("it is open, and ends only after `sapwood close {}`", status.job));
+    let lines = status.reason.iter().chain(&starts).chain(&open).chain(&status.notes);
     jobs_table(std::slice::from_ref(status))
         + &lines.map(|line| format!("{}\n", printable(line))).collect::<String>()
+}
+
+fn forget(client: &Client, names: &[String], finished: bool, force: bool, json: bool) -> Result<()> {
+    // All are found first, so that a wrong name deletes nothing.
+    let mut jobs = names
+        .iter()
+        .map(|name| Ok(client.status(find_job(client, name)?)?.job))
+        .collect::<Result<BTreeSet<_>>>()?;
+    if finished {
+        jobs.extend(client.jobs()?.iter().filter(|job| job.state.is_final()).map(|job| job.job));
+    }
+    let mut forgotten = Vec::new();
+    for job in jobs {
+        match client.forget(job, force) {
+            Err(ClientError::Invalid(why)) if finished => note(why),
+            outcome => {
+                outcome?;
+                forgotten.push(job);
+                if !json {
+                    print(format_args!("job {job} is forgotten"))?;
+                }
+            }
+        }
+    }
+    if json {
+        print_json(&serde_json::json!({ "job": forgotten.last(), "jobs": forgotten }))?;
+    }
+    Ok(())
 }
 
 impl Command {
@@ -94,14 +133,18 @@ impl Command {
                 let tasks = count(client.retry(job)?, "task");
                 print_either(json, &client.status(job)?, format_args!("job {job}: {tasks} will run again"))?;
             }
-            Command::Forget { job: args, force } => {
+            Command::Close(args) => {
                 let (client, job) = args.connect()?;
-                client.forget(job, force)?;
+                client.close(job)?;
+                let status = client.status(job)?;
                 print_either(
                     json,
-                    &serde_json::json!({ "job": job }),
-                    format_args!("job {job} is forgotten"),
+                    &status,
+                    format_args!("job {job} is closed, with {}", count(status.total, "task")),
                 )?;
+            }
+            Command::Forget { jobs, finished, force, pool } => {
+                forget(&pool.connect()?, &jobs, finished, force, json)?
             }
         }
         Ok(Exit::Success)

@@ -99,7 +99,7 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
     let mut landing = Landing::new(plan.clone(), &args.job.out, args.job.overwrite);
     let Earlier { tasks: skipped, done, results, outputs } =
         if args.resume { successes.resume(&files, &mut landing)? } else { Earlier::default() };
-    let job = InPlace { plan: plan.clone(), files, hashes, done, results, outputs };
+    let job = InPlace { open: false, plan: plan.clone(), files, hashes, done, results, outputs };
     landing.check(&|task| skipped.binary_search(&task).is_ok())?;
     if args.resume {
         note(format_args!("{} of {} had succeeded before", count(skipped.len() as u64, "task"), plan.len()));

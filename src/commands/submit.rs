@@ -1,14 +1,16 @@
 //! `sapwood submit`.
 
+mod addition;
+
 use super::dry_run;
 use crate::exit::Exit;
 use crate::follow::{self, DeliveryArgs, Terminal, Watch};
 use crate::output::{note, print_either};
-use crate::pool::PoolArgs;
+use crate::pool::{PoolArgs, find_job};
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
 use sapwood_client::{Delivery, Follower, Landing};
-use sapwood_plan::{JobOptions, Prepared};
+use sapwood_plan::{JobOptions, JobSettings, Plan, Prepared};
 use sapwood_protocol::Slots;
 use sapwood_protocol::text::shell_word;
 use std::path::Path;
@@ -23,6 +25,12 @@ pub struct Args {
     /// Print and fetch results as tasks end, like `run`; Ctrl-C only detaches
     #[arg(long)]
     wait: bool,
+    /// Take more tasks, by --job, until `sapwood close`; it may begin with no command
+    #[arg(long, conflicts_with_all = ["wait", "to_job"])]
+    open: bool,
+    /// Add the tasks to this open job; --wait then waits for them only
+    #[arg(long = "job", value_name = "JOB")]
+    to_job: Option<String>,
     #[command(flatten)]
     delivery: DeliveryArgs,
     #[command(flatten)]
@@ -35,11 +43,23 @@ fn pool_slots(pool: &PoolArgs) -> Option<Slots> {
     super::workflow::pool_slots(&pool.connect().ok()?).ok().filter(|total| total.slot_total() > 0)
 }
 
+fn prepare(args: &Args) -> Result<Prepared> {
+    let JobOptions { sources, job, workflow, command, .. } = &args.job;
+    if args.open && command.is_empty() && workflow.is_empty() && sources.is_empty() {
+        let plan = Plan::empty(job.name.clone().unwrap_or("open".to_owned()), job.settings()?);
+        return Ok(Prepared { plan, files: Vec::new() });
+    }
+    if args.to_job.is_some() && job.settings()? != JobSettings::default() {
+        bail!("--priority, --max-failures and the policies belong to the whole job: give them with --open");
+    }
+    super::prepare(&args.job)
+}
+
 pub fn run(args: Args, json: bool) -> Result<Exit> {
     if let Some(flag) = args.delivery.first_given().filter(|_| !args.wait) {
         bail!("{flag} works only with --wait");
     }
-    let Prepared { plan, files } = super::prepare(&args.job)?;
+    let Prepared { plan, files } = prepare(&args)?;
     if args.job.dry_run {
         return dry_run::show(&plan, &|| pool_slots(&args.pool), json);
     }
@@ -52,9 +72,14 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     // Each byte counts twice: when it is hashed, and when it is sent.
     let bar = ProgressBar::new(files.iter().map(|file| 2 * file.size).sum());
     bar.set_style(ProgressStyle::with_template("sending inputs {wide_bar} {percent}%, {eta} left")?);
-    let job = client.submit(plan.clone(), &files, &|bytes| bar.inc(bytes));
+    let advance = |bytes| bar.inc(bytes);
+    let handed_in = match args.to_job.as_deref().map(|name| find_job(&client, name)).transpose()? {
+        Some(job) => client.append(job, &plan, &files, &advance).map(|tasks| (job, Some(tasks))),
+        None if args.open => client.open(plan.clone(), &files, &advance).map(|job| (job, None)),
+        None => client.submit(plan.clone(), &files, &advance).map(|job| (job, None)),
+    };
     bar.finish_and_clear();
-    let job = job?;
+    let (job, added) = handed_in?;
     if !args.wait {
         let status = client.status(job)?;
         print_either(json, &status, job)?;
@@ -75,6 +100,9 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     client.ride_out_breaks();
     follow::detach_on_stop(job, json)?;
     note(format_args!("job {job}"));
+    if let Some(tasks) = added {
+        return addition::wait(&client, job, tasks, &args.job, args.delivery, json);
+    }
     let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery.options(None));
     let mut terminal = Terminal::new(json);
     let follower = Follower::new(&client, job).with_results().exactly_once(plan.len());

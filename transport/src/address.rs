@@ -25,12 +25,6 @@ pub enum AddressError {
     NotLookedUp(String),
 }
 
-impl From<AddressError> for String {
-    fn from(error: AddressError) -> String {
-        error.to_string()
-    }
-}
-
 /// The host, which may be empty, and the port.
 pub(crate) fn split(text: &str) -> Result<(&str, u16), AddressError> {
     let text = text.trim();

@@ -1,9 +1,10 @@
 //! Requests and replies.
 
 use super::reason::Reason;
-use super::views::{Demand, JobView, Progress, TaskView, TreeView};
+use super::tree::TreeView;
+use super::views::{Demand, JobView, Progress, TaskView};
 use crate::record::TaskRecord;
-use sapwood_protocol::{Blob, JobId, TaskIndex};
+use sapwood_protocol::{Blob, Content, JobId, TaskIndex};
 use sapwood_transport::Role;
 use std::time::Duration;
 
@@ -73,6 +74,28 @@ pub enum Request {
     Policy(String),
     /// The blob came damaged: check it, and drop it if it is.
     Verify(Blob),
+    /// As `Submit`, for a job that takes more tasks until it is closed.
+    Open {
+        submission: Blob,
+        token: u64,
+    },
+    /// Answered with the number of its first task. All its files have been written.
+    Append {
+        job: JobId,
+        description: Content,
+        token: u64,
+    },
+    Close(JobId),
+    /// Its running tasks, those that started first.
+    Running {
+        job: JobId,
+        most: u32,
+    },
+    /// The descriptions of what was appended, from the one with this first task on.
+    Additions {
+        job: JobId,
+        from: TaskIndex,
+    },
 }
 
 #[derive(Debug)]
@@ -97,4 +120,5 @@ pub enum Reply {
     Tree(TreeView),
     Demand(Vec<Demand>),
     Text(Option<String>),
+    Additions(Vec<Content>),
 }

@@ -3,8 +3,10 @@
 mod message;
 mod reason;
 mod sent;
+mod tree;
 mod views;
 
 pub use message::{PAGE_MAX, Reply, Request, TRANSFER_MAX};
 pub use reason::Reason;
-pub use views::{Demand, JobView, NodeView, Progress, TaskView, TreeView};
+pub use tree::{NodeView, TreeView};
+pub use views::{Demand, JobView, Progress, TaskView};

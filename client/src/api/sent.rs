@@ -4,7 +4,8 @@
 
 use super::message::{Reply, Request};
 use super::reason::Reason;
-use super::views::{Demand, JobView, NodeView, Progress, TaskView, TreeView};
+use super::tree::SentTree;
+use super::views::{Demand, JobView, Progress, TaskView};
 use crate::record::{State, TaskRecord, Tries};
 use sapwood_protocol::codec::{record, tagged};
 use sapwood_protocol::sent::{SentContent, SentFile};
@@ -36,6 +37,11 @@ tagged!(impl Request {
     19 => Revoke(ticket: u64),
     20 => Policy(topic: String),
     21 => Verify(blob: Blob),
+    22 => Open { submission: Blob, token: u64 },
+    23 => Append { job: u32, description: SentContent, token: u64 },
+    24 => Close(job: u32),
+    25 => Additions { job: u32, from: u32 },
+    26 => Running { job: u32, most: u32 },
 });
 
 tagged!(impl Reply {
@@ -56,6 +62,7 @@ tagged!(impl Reply {
     14 => Tree(tree: SentTree),
     15 => Demand(demand: Vec<SentDemand>),
     16 => Text(text: Option<String>),
+    17 => Additions(descriptions: Vec<SentContent>),
 });
 
 record!(SentReason for Reason { code: String, message: String });
@@ -78,6 +85,7 @@ record!(SentJob for JobView {
     stuck: bool,
     starts_in_s: Option<f64>,
     notes: Vec<String>,
+    open: bool = false,
 });
 record!(SentTask for TaskView {
     task: u32,
@@ -95,34 +103,6 @@ record!(SentTask for TaskView {
     reason: Option<String>,
 });
 record!(SentProgress for Progress { status: SentJob, results: Vec<SentResult>, cursor: u64 });
-record!(SentTree for TreeView {
-    rate: f64,
-    bound: Option<f64>,
-    bottleneck: Option<String>,
-    nodes: Vec<SentNode>,
-});
-record!(SentNode for NodeView {
-    name: String,
-    parent: Option<String>,
-    site: Option<String>,
-    slots: u64,
-    running: u32,
-    done: u64,
-    bandwidth_bit_s: Option<f64>,
-    rtt_s: Option<f64>,
-    bytes_in: u64,
-    resources: String,
-    depth: u32,
-    host: String,
-    tags: Vec<String>,
-    ticket: String,
-    via: Option<String>,
-    interruptions: u64,
-    bound: Option<f64>,
-    limit: Option<String>,
-    draining: bool,
-    trouble: Option<String>,
-});
 record!(SentDemand for Demand { needs: Slots, on: Vec<String>, estimate: Option<Duration>, tasks: u32 });
 record!(SentTries for Tries {
     started: u32,

@@ -25,6 +25,9 @@ pub struct JobView {
     pub starts_in_s: Option<f64>,
     /// Nodes that were set aside, full disks and the like.
     pub notes: Vec<String>,
+    /// Whether tasks may still be added.
+    #[serde(default)]
+    pub open: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -52,45 +55,6 @@ pub struct Progress {
     pub status: JobView,
     pub results: Vec<TaskRecord>,
     pub cursor: u64,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct TreeView {
-    /// Tasks a second, lately.
-    pub rate: f64,
-    /// The most that the measured links and nodes allow; absent until a task has ended.
-    pub bound: Option<f64>,
-    pub bottleneck: Option<String>,
-    /// The root first, and each node before its children.
-    pub nodes: Vec<NodeView>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct NodeView {
-    pub name: String,
-    pub parent: Option<String>,
-    pub site: Option<String>,
-    /// The number of `cpu` slots, or of all slots where there is no `cpu`.
-    pub slots: u64,
-    pub running: u32,
-    pub done: u64,
-    pub bandwidth_bit_s: Option<f64>,
-    pub rtt_s: Option<f64>,
-    pub bytes_in: u64,
-    /// Every kind of slot, as `--slots` takes them.
-    pub resources: String,
-    pub depth: u32,
-    pub host: String,
-    pub tags: Vec<String>,
-    /// In hexadecimal, as `revoke` takes it.
-    pub ticket: String,
-    pub via: Option<String>,
-    pub interruptions: u64,
-    /// Its share of the bound, and what holds it back.
-    pub bound: Option<f64>,
-    pub limit: Option<String>,
-    pub draining: bool,
-    pub trouble: Option<String>,
 }
 
 /// Tasks that are ready and have not started, for a launcher to provide for.

@@ -78,6 +78,11 @@ impl Client {
         paged(page, |view: &TaskView| view.task)
     }
 
+    /// Up to `most` of the job's running tasks, those that started first.
+    pub fn running(&self, job: JobId, most: u32) -> Result<Vec<TaskView>, ClientError> {
+        ask!(self, Request::Running { job, most }, Reply::Tasks(tasks) => tasks)
+    }
+
     /// The latest result of every task that has one, in order.
     pub fn results(&self, job: JobId) -> impl Iterator<Item = Result<TaskRecord, ClientError>> {
         paged(

@@ -101,6 +101,6 @@ impl Landed {
             StoredContent::Inline(ref bytes) => Content::Inline(bytes.clone()),
             StoredContent::Blob { hash, size } => Content::Blob(Blob { id: BlobId(hash), size }),
         });
-        FileEntry { path: self.path.clone(), executable: self.executable, content }
+        FileEntry { path: self.path.clone(), executable: self.executable, content, ..FileEntry::default() }
     }
 }

@@ -13,7 +13,8 @@ fn leaving(outputs: &[&str], script: &str) -> TaskSpec {
 #[tokio::test]
 async fn with_nothing_declared_what_is_new_or_changed_comes_back() {
     let mut rig = Rig::new();
-    let mut inputs = vec![FileEntry { path: "hollow".into(), executable: false, content: None }];
+    let mut inputs =
+        vec![FileEntry { path: "hollow".into(), executable: false, content: None, ..FileEntry::default() }];
     inputs.extend(["a b/it's", "same", "touched", "edited"].map(|path| rig.input(path, "old")));
     let script = r#"test -d hollow && cp "a b/it's" 'a b/"copy"'; touch touched; printf new >edited; mkdir empty; chmod +x edited"#;
     let outcome = rig.run(TaskSpec { inputs, ..shell(script) }).await;

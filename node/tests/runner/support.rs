@@ -123,7 +123,7 @@ impl Rig {
             self.store.append(blob(text.as_bytes()), 0, text.as_bytes()).unwrap();
             Content::Blob(blob(text.as_bytes()))
         };
-        FileEntry { path: path.to_owned(), executable: false, content: Some(content) }
+        FileEntry { path: path.to_owned(), executable: false, content: Some(content), ..FileEntry::default() }
     }
 
     pub fn script(&self, text: &str) -> TaskSpec {

@@ -4,7 +4,7 @@
 use crate::arena::{Lists, Texts};
 use crate::command::Command;
 use crate::path_template::PathTemplate;
-use crate::plan::{Inputs, JobSettings, Plan, Step, StepSettings, Wide};
+use crate::plan::{Inputs, JobSettings, Plan, Stdin, Step, StepSettings, Wide};
 use crate::shell::{Context, Script};
 use crate::source::{Source, Table};
 use crate::template::{Cut, Field, Part, Template};
@@ -44,7 +44,11 @@ record!(StoredStep for Step {
     outputs: Vec<StoredPath>,
     shared_groups: Vec<u32>,
     own_groups: StoredLists,
+    stdin: Vec<StoredStdin> = Vec::new(),
+    ..Step::new(String::new(), 0, StepSettings::default(), Command::Words(Vec::new()))
 });
+
+tagged!(StoredStdin for Stdin { 0 => Inline(bytes: Vec<u8>), 1 => File(file: u32) });
 
 record!(StoredStepSettings for StepSettings {
     needs: Slots,
@@ -58,6 +62,9 @@ record!(StoredStepSettings for StepSettings {
     speculate: bool,
     persistent: bool,
     wide: Option<StoredWide>,
+    framed: bool = false,
+    image: Option<String> = None,
+    max_memory: Option<u64> = None,
 });
 
 record!(StoredWide for Wide {

@@ -111,7 +111,12 @@ impl Sources for Job {
 }
 
 fn file(path: &str, content: &str) -> FileEntry {
-    FileEntry { path: path.to_owned(), executable: false, content: Some(Content::Inline(content.into())) }
+    FileEntry {
+        path: path.to_owned(),
+        executable: false,
+        content: Some(Content::Inline(content.into())),
+        ..FileEntry::default()
+    }
 }
 
 fn blob(content: &str) -> Blob {

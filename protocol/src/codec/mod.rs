@@ -30,6 +30,6 @@ pub use crate::{__fixed as fixed, __record as record, __tagged as tagged};
 pub use error::{CodecError, FRAME_MAX, RECORD_MAX};
 pub use form::{Form, Known, Plain, Records, from_bytes, put, put_list, read, size, to_bytes, write};
 pub use later::{Intact, KeepsLater, Later};
-pub use plain::{decode, decode_record, encode, encode_into, read_record, write_record};
+pub use plain::{decode, decode_record, encode, encode_into, read_record};
 pub use reader::Reader;
 pub use writer::Writer;

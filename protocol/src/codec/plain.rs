@@ -3,7 +3,7 @@
 use super::error::{CodecError, FRAME_MAX, RECORD_MAX};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
-use std::io::{Read, Write};
+use std::io::Read;
 
 /// Appends the value to `out`.
 pub fn encode_into<T: Serialize + ?Sized>(value: &T, out: &mut Vec<u8>) {
@@ -31,13 +31,7 @@ pub fn decode_record<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, CodecError>
     decode_within::<T, RECORD_MAX>(bytes)
 }
 
-/// Writes a stored value without holding all its bytes.
-pub fn write_record<T: Serialize>(value: &T, out: &mut impl Write) -> Result<(), CodecError> {
-    let written = bincode::serde::encode_into_std_write(value, out, bincode::config::standard());
-    written.map(drop).map_err(|error| CodecError::Unwritten(error.to_string()))
-}
-
-/// The same for reading. What follows the value is left unread.
+/// Reads a stored value without holding all its bytes. What follows the value is left unread.
 pub fn read_record<T: DeserializeOwned>(source: &mut impl Read) -> Result<T, CodecError> {
     bincode::serde::decode_from_std_read(source, bincode::config::standard().with_limit::<RECORD_MAX>())
         .map_err(|error| CodecError::Malformed(error.to_string()))

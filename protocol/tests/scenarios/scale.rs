@@ -28,7 +28,12 @@ fn attempt(serial: u64) -> AttemptId {
 }
 
 fn task(serial: u64, kind: u64, input: Option<Blob>) -> Event {
-    let file = |blob| FileEntry { path: "in".into(), executable: false, content: Some(Content::Blob(blob)) };
+    let file = |blob| FileEntry {
+        path: "in".into(),
+        executable: false,
+        content: Some(Content::Blob(blob)),
+        ..FileEntry::default()
+    };
     let spec = Arc::new(TaskSpec { inputs: input.map(file).into_iter().collect(), ..TaskSpec::default() });
     let task = Arc::new(Task { id: attempt(serial), kind: KindId(kind), spec, ..Task::default() });
     Event::FromParent(Down::Task { task, held: Duration::ZERO })

@@ -68,6 +68,7 @@ impl<'a> Words<'a> {
             path: it.into(),
             executable: false,
             content: Some(Content::Blob(blob(it))),
+            ..FileEntry::default()
         };
         self.value(name).map(file).into_iter().collect()
     }

@@ -22,7 +22,7 @@ record!(pub StoredJob for JobRecord {
     has_unfetched_outputs: bool, notes: Vec<String>,
 });
 record!(StoredCounts for Counts { done: u32, failed: u32, cancelled: u32 });
-record!(pub StoredAddition for Addition { first: u32, count: u32, submission: StoredBlob, token: u64 });
+record!(pub StoredAddition for Addition { first: u32, count: u32, submission: StoredContent, token: u64 });
 
 record!(pub StoredTask for TaskRecord {
     task: u32, state: StoredState, tries: StoredTries, node: Option<SharedText>, width: u32,
@@ -33,7 +33,7 @@ record!(StoredTries for Tries {
     started: u32, failures: u32, losses: u32, node_faults: u32, spent: Vec<StoredAttempt>,
 });
 fixed!(StoredAttempt for AttemptId { job: u32, task: u32, epoch: u32, serial: u64 });
-record!(StoredFile for FileEntry { path: String, executable: bool, content: Option<StoredContent> });
+record!(StoredFile for FileEntry { path: String, executable: bool, content: Option<StoredContent>, mode: Option<u32> = None, modified: Option<i64> = None });
 tagged!(StoredContent for Content { 0 => Inline(bytes: Vec<u8>), 1 => Blob(blob: StoredBlob) });
 fixed!(StoredBlob for Blob { id: StoredHash, size: u64 });
 fixed!(StoredHash for BlobId { 0: [u8; 32] });
@@ -51,6 +51,7 @@ tagged!(pub StoredMemo for Memo {
     10 => Lessons(lessons: Box<StoredLessons>),
     11 => Totals(totals: StoredTotals),
     12 => Receipt(job: u32, receipt: Option<StoredReceipt>),
+    13 => TicketMade(ticket: u64, maker: u64),
 });
 
 /// The name of the row that a memo replaces, and whether it only removes that row.
@@ -60,6 +61,7 @@ pub fn row_of(memo: &Memo) -> (String, bool) {
         Memo::NextJob(_) => ("next-job".into(), false),
         Memo::Roster(_) => ("roster".into(), false),
         Memo::Revoked(ticket) => (format!("{REVOKED}/{ticket:016x}"), false),
+        Memo::TicketMade(ticket, _) => (format!("ticket/{ticket:016x}"), false),
         Memo::TaskTimes(_) => ("task-times".into(), false),
         Memo::WorkflowTimes(_) => ("workflow-times".into(), false),
         Memo::SiteSpeeds(_) => ("site-speeds".into(), false),

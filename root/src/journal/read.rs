@@ -59,6 +59,16 @@ impl Reader {
         Ok(latest.filter(|addition| task - addition.first < addition.count))
     }
 
+    pub fn additions_from(
+        &self,
+        job: JobId,
+        first: TaskIndex,
+        most: u32,
+    ) -> Result<Vec<Addition>, JournalError> {
+        let select = "SELECT key, record FROM additions WHERE key BETWEEN ? AND ? ORDER BY key, seq LIMIT ?";
+        self.select_additions(select, [key(job, first), key(job, INPUTS), most.into()])
+    }
+
     pub fn addition_with_token(&self, job: JobId, token: u64) -> Result<Option<Addition>, JournalError> {
         let select = "SELECT key, record FROM additions INDEXED BY additions_by_token
                       WHERE token = ? AND seq BETWEEN ? AND ? LIMIT 1";

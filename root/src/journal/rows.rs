@@ -82,7 +82,7 @@ fn put_addition(tx: &Connection, job: JobId, addition: &Addition) -> rusqlite::R
     let sum = addition_checksum([seq, first, token], &bytes);
     tx.prepare_cached("INSERT INTO additions VALUES (?, ?, ?, ?, ?)")?
         .execute((seq, first, token, bytes, sum))?;
-    refer(tx, key(job, INPUTS), [addition.submission])
+    refer(tx, key(job, INPUTS), addition.submission.blob())
 }
 
 /// Only the last memo for each row is written.

@@ -11,7 +11,7 @@ use super::{draft, rows};
 use crate::record::{JobRecord, Record, State};
 use rusqlite::{Connection, Row};
 use sapwood_node::store::Store;
-use sapwood_protocol::{Blob, JobId, codec};
+use sapwood_protocol::{Blob, Content, JobId, codec};
 use std::path::{Path, PathBuf};
 
 const BATCH: usize = 8192;
@@ -120,7 +120,8 @@ impl Salvage<'_> {
     }
 
     fn job(&mut self, mut job: JobRecord) -> rusqlite::Result<()> {
-        let (id, mut records, mut submissions) = (job.id, Vec::new(), Vec::from_iter(job.submission));
+        let (id, mut records, mut submissions) =
+            (job.id, Vec::new(), Vec::from_iter(job.submission.map(Content::Blob)));
         let lost = (job.counts.done + job.counts.failed).saturating_sub(self.results(id)?);
         if lost > 0 {
             self.losses.others.push(format!("job {id} has lost {lost} results, whose tasks run again"));
@@ -129,7 +130,7 @@ impl Salvage<'_> {
         }
         let keep_addition = |row: &Row| {
             let addition = format::addition(row.get(3)?, record(row)?)?;
-            submissions.push(addition.submission);
+            submissions.push(addition.submission.clone());
             records.push(Record::Addition(id, addition));
             Ok(())
         };
@@ -157,13 +158,16 @@ impl Salvage<'_> {
     }
 
     /// The old journal and the job's descriptions each list them, and either may be what is damaged.
-    fn inputs(&self, job: JobId, submissions: Vec<Blob>) -> Vec<Blob> {
-        let mut inputs = submissions.clone();
+    fn inputs(&self, job: JobId, submissions: Vec<Content>) -> Vec<Blob> {
+        let mut inputs: Vec<Blob> = submissions.iter().filter_map(Content::blob).collect();
         let select = "SELECT blob, size FROM refs WHERE key = ?";
         let _ =
             each_row(self.old, select, [key(job, INPUTS)], |row| rows::blob(row).map(|it| inputs.push(it)));
         for submission in submissions {
-            let bytes = self.store.read(submission, 0, codec::RECORD_MAX).unwrap_or_default();
+            let bytes = match submission {
+                Content::Inline(bytes) => bytes,
+                Content::Blob(blob) => self.store.read(blob, 0, codec::RECORD_MAX).unwrap_or_default(),
+            };
             inputs
                 .extend(sapwood_plan::stored::read(&mut &bytes[..]).into_iter().flat_map(|(_, files)| files));
         }

@@ -96,7 +96,7 @@ fn whole_blobs(records: &[Record], store: &Store) -> Vec<Blob> {
         match record {
             Record::Task(_, task) => blobs.extend(task.blobs()),
             Record::Inputs(_, inputs) => blobs.extend(inputs),
-            Record::Addition(_, addition) => blobs.push(addition.submission),
+            Record::Addition(_, addition) => blobs.extend(addition.submission.blob()),
             Record::Job(_) | Record::Landed(..) | Record::Forget(_) | Record::Memo(_) => {}
         }
     }

@@ -5,8 +5,9 @@ use crate::state::{
     Attempts, Estimator, Jobs, Kinds, Ledger, Meter, Nodes, Phase, Roster, Timing, Violation,
 };
 use rustc_hash::FxHashMap;
-use sapwood_protocol::{Blob, Down, JobId, NodeId, TaskIndex, Time};
-use std::collections::BTreeSet;
+use sapwood_protocol::{Blob, Down, Finished, JobId, NodeId, TaskIndex, Time};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
 
 pub struct Core {
     pub timing: Timing,
@@ -41,6 +42,8 @@ pub struct Agenda {
     pub newcomers: Vec<JobId>,
     /// Jobs that avoid some node.
     pub avoiding: BTreeSet<JobId>,
+    /// Results of nodes that have yet to say their names, and until when they wait. The root's node holds them.
+    pub unnamed: BTreeMap<NodeId, (Time, Vec<Arc<Finished>>)>,
 }
 
 impl Core {

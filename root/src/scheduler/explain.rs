@@ -63,6 +63,8 @@ fn why_stuck(view: &View, job: &Job, step: &StepState) -> Option<Wait> {
         format!("no connected node has the name, site or tag {}", kind.on.join(" or "))
     } else if !named().any(|node| node.member.slots.fits(&kind.needs)) {
         lacking(&kind.needs, &named().collect::<Vec<_>>())
+    } else if kind.needs_container && !named().any(|node| node.member.runs_containers) {
+        "no connected node has apptainer or podman, which --image needs".to_owned()
     } else if !named().any(|node| node.member.accepts(kind)) {
         "every node that could run it is draining, paused or set aside".to_owned()
     } else {

@@ -3,20 +3,23 @@
 use super::apply::apply;
 use super::control::{self, NewJob, refresh};
 use super::core::{Agenda, Core};
-use super::{blame, dispatch, losses, membership, results, share, speculate, tracking, tree, views};
+use super::{blame, dispatch, losses, membership, share, speculate, tracking, tree, views};
 use crate::api::{Demand, JobView, TaskView, TreeView};
 use crate::memo::Memo;
 use crate::policies;
 use crate::policy::{Decisions, Notice, Policy, View, Work, WorkResult};
 use crate::record::{Addition, Batch, JobRecord, Record, Stored};
 use crate::refusal::Refusal;
-use crate::state::{Estimator, Job, Jobs, Kinds, Ledger, NewPart, Roster, Timing, Unsendable, Violation};
+use crate::state::{
+    Access, Estimator, Job, Jobs, Kinds, Ledger, NewPart, Roster, Timing, Unsendable, Violation,
+};
 use sapwood_plan::Plan;
 use sapwood_plan::limits::TASKS_MAX;
 use sapwood_protocol::{
-    Answer, AttemptId, Blob, Command, Context, Down, JobId, NodeId, Survey, TaskIndex, Time, Tuning, Up,
+    Answer, AttemptId, Blob, Command, Content, Context, Down, JobId, NodeId, Survey, TaskIndex, Time, Tuning,
+    Up,
 };
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
@@ -25,7 +28,6 @@ use std::time::Duration;
 const TICK: Duration = Duration::from_millis(250);
 /// The most jobs with work left.
 const ACTIVE_JOBS_MAX: usize = 100_000;
-const REVOKED_MAX: usize = 100_000;
 
 #[derive(Clone, Debug)]
 pub struct Settings {
@@ -46,7 +48,7 @@ pub struct Scheduler {
     core: Core,
     policies: Vec<Box<dyn Policy>>,
     tuning: Tuning,
-    revoked: BTreeSet<u64>,
+    access: Access,
     offloaded: Vec<Offloaded>,
     next_tick: Option<Time>,
 }
@@ -76,9 +78,9 @@ impl Scheduler {
         };
         core.ledger.save(Memo::Epoch(epoch));
         let policies = policies::all(&core.view(), &settings.policies, &memos);
-        let (tuning, revoked) = (settings.tuning, memos.revoked);
+        let (tuning, access) = (settings.tuning, Access::restore(&memos.ticket_makers, memos.revoked));
         let mut scheduler =
-            Scheduler { core, policies, tuning, revoked, offloaded: Vec::new(), next_tick: None };
+            Scheduler { core, policies, tuning, access, offloaded: Vec::new(), next_tick: None };
         scheduler.send_context();
         scheduler
     }
@@ -97,7 +99,7 @@ impl Scheduler {
             Up::Member(member) => membership::seen(core, member),
             Up::Left(node) => membership::left(core, node),
             Up::Started { id, worker, ran } => tracking::started(core, id, worker, ran),
-            Up::Finished(finished) => results::finished(core, finished),
+            Up::Finished(finished) => membership::take_result(core, finished),
             Up::Returned(id) => tracking::drop_attempt(core, id),
             Up::Lost(id) => tracking::lost(core, id),
             Up::Lacks { blob, damaged: true, .. } => {
@@ -265,14 +267,14 @@ impl Scheduler {
         refresh(&mut self.core);
     }
 
-    /// Adds the plan's steps to an open job. `stored` is the plan as a blob, and the client's token for it; `run`,
-    /// which keeps no journal, has neither. Returns the job's numbers for the new tasks.
+    /// Adds the plan's steps to an open job. `stored` is what the journal keeps: the plan's bytes, and the client's
+    /// token for it. Returns the job's numbers for the new tasks.
     pub fn append(
         &mut self,
         id: JobId,
         plan: Arc<Plan>,
         files: Vec<Blob>,
-        stored: Option<(Blob, u64)>,
+        stored: Option<(Content, u64)>,
     ) -> Result<Range<TaskIndex>, Refusal> {
         let record = self.core.jobs.record(id).ok_or(Refusal::NoSuchJob(id))?;
         if !record.open {
@@ -370,20 +372,25 @@ impl Scheduler {
         self.core.downs.push(Down::Command(node, command));
     }
 
-    pub fn revoke(&mut self, ticket: u64) -> Result<(), Refusal> {
-        if self.revoked.len() >= REVOKED_MAX {
-            return Err(Refusal::TooManyRevoked(REVOKED_MAX));
-        }
-        if self.revoked.insert(ticket) {
-            self.core.ledger.save(Memo::Revoked(ticket));
-            self.send_context();
-        }
+    pub fn ticket_made(&mut self, ticket: u64, maker: u64) -> Result<(), Refusal> {
+        self.access.note_made(ticket, maker)?;
+        self.core.ledger.save(Memo::TicketMade(ticket, maker));
+        Ok(())
+    }
+
+    /// Also ends the tickets made with it. `by` is the caller's ticket, unless the caller has every power.
+    pub fn revoke(&mut self, ticket: u64, by: Option<u64>) -> Result<(), Refusal> {
+        self.access
+            .revoke(ticket, by)?
+            .into_iter()
+            .for_each(|ended| self.core.ledger.save(Memo::Revoked(ended)));
+        self.send_context();
         Ok(())
     }
 
     fn send_context(&mut self) {
         let (tuning, silence, revoked) =
-            (self.tuning, self.core.timing.silence, self.revoked.iter().copied().collect());
+            (self.tuning, self.core.timing.silence, self.access.revoked().iter().copied().collect());
         let context = Context { tuning, rooted: true, silence, revoked, ..Context::default() };
         self.core.downs.push(Down::Context(Arc::new(context)));
     }
@@ -401,7 +408,7 @@ impl Scheduler {
     }
 
     pub fn is_revoked(&self, ticket: u64) -> bool {
-        self.revoked.contains(&ticket)
+        self.access.revoked().contains(&ticket)
     }
 
     pub fn status(&self, id: JobId) -> Option<JobView> {
@@ -422,6 +429,10 @@ impl Scheduler {
     /// What the scheduler knows of these tasks, to be completed from the journal. `None` once the job has ended.
     pub fn live_tasks(&self, id: JobId, tasks: Range<TaskIndex>) -> Option<Vec<TaskView>> {
         Some(views::live_tasks(&self.core, &self.policies, self.job(id)?, tasks))
+    }
+
+    pub fn running_tasks(&self, id: JobId, most: u32) -> Vec<TaskView> {
+        self.job(id).map_or(Vec::new(), |job| views::earliest_running(&self.core, job, most as usize))
     }
 
     pub fn demand(&self) -> Vec<Demand> {

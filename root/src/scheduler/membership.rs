@@ -3,12 +3,31 @@
 use super::control::regroup;
 use super::core::Core;
 use super::losses::give_up;
+use super::results::finished;
 use crate::memo::Memo;
 use crate::policy::Notice;
 use crate::state::{NodeState, Roster};
 use sapwood_protocol::text::printable;
-use sapwood_protocol::{AttemptId, Command, Down, Member, NodeId};
+use sapwood_protocol::{AttemptId, Command, Down, Finished, Member, NodeId};
 use std::sync::Arc;
+use std::time::Duration;
+
+/// A node that attaches lists its results before itself. One that has died since never does.
+const NAME_PATIENCE: Duration = Duration::from_secs(1);
+
+/// A result is recorded with its node's name, so it waits for that.
+pub fn take_result(core: &mut Core, result: Arc<Finished>) {
+    if core.nodes.contains(&result.worker.node) || !core.attempts.contains(&result.id) {
+        return finished(core, result);
+    }
+    let until = core.now() + NAME_PATIENCE;
+    core.agenda.unnamed.entry(result.worker.node).or_insert((until, Vec::new())).1.push(result);
+}
+
+fn record_unnamed(core: &mut Core, node: NodeId) {
+    let results = core.agenda.unnamed.remove(&node).into_iter().flat_map(|(_, results)| results);
+    results.for_each(|result| finished(core, result));
+}
 
 pub fn seen(core: &mut Core, member: Arc<Member>) {
     let id = member.id();
@@ -20,6 +39,7 @@ pub fn seen(core: &mut Core, member: Arc<Member>) {
     if let Some(trouble) = &member.trouble {
         tracing::warn!("node {} is paused: {}", printable(&name), printable(trouble));
     }
+    record_unnamed(core, id);
     let is_dead = |id: &AttemptId| {
         core.attempts[id].run.is_some_and(|run| run.worker.incarnation < member.worker.incarnation)
     };
@@ -47,7 +67,7 @@ fn change_roster(core: &mut Core, change: impl FnOnce(&mut Roster)) {
 }
 
 pub fn has_absent(core: &Core) -> bool {
-    core.roster.is_waiting() || core.nodes.has_absent()
+    core.roster.is_waiting() || core.nodes.has_absent() || !core.agenda.unnamed.is_empty()
 }
 
 /// Gives up on the nodes that have been away for too long.
@@ -56,6 +76,9 @@ pub fn review_absent(core: &mut Core) {
         return;
     }
     let timing = core.timing;
+    let overdue =
+        core.agenda.unnamed.iter().filter(|(_, (until, _))| *until <= timing.now).map(|(&node, _)| node);
+    overdue.collect::<Vec<_>>().into_iter().for_each(|node| record_unnamed(core, node));
     change_roster(core, |roster| roster.review(&timing));
     core.nodes.forget(|left| left + timing.fence_time() <= timing.now);
     core.attempts.forget_nodes(|node| core.nodes.contains(&node));

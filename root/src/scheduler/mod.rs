@@ -5,7 +5,7 @@
 //! is told that a task is done.
 //!
 //! Each rule is a function over the parts in [`crate::state`]. From the bottom up, each file using only those
-//! before it: `core`, `tracking`, `control`, `blame`, `results`, `losses`, `membership`, `dispatch`, `share`,
+//! before it: `core`, `tracking`, `control`, `blame`, `memory`, `results`, `losses`, `membership`, `dispatch`, `share`,
 //! `speculate`, `apply`, then the readers `explain`, `views` and `tree`, and on top `machine`.
 
 mod apply;
@@ -17,6 +17,7 @@ mod explain;
 mod losses;
 mod machine;
 mod membership;
+mod memory;
 mod results;
 mod share;
 mod speculate;

@@ -2,6 +2,7 @@
 
 use super::blame::note_result;
 use super::core::Core;
+use super::memory::make_room;
 use super::tracking::{requeue, stop, untrack};
 use crate::policy::Notice;
 use crate::record::{Record, State, TaskRecord};
@@ -11,7 +12,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-/// A task that fills the disk of this many nodes in turn is taken to be the cause.
+/// A task that fills the disk or the memory of this many nodes in turn is taken to be the cause.
 const NODE_FAULTS_MAX: u32 = 20;
 const SPENT_MAX: usize = 16;
 const ERROR_MAX: usize = 2000;
@@ -36,6 +37,7 @@ pub fn finished(core: &mut Core, finished: Arc<Finished>) {
 pub fn conclude(core: &mut Core, copies: &[Arc<Finished>], width: u32) {
     let Some((id, node)) = copies.first().map(|first| (first.id, first.worker.node)) else { return };
     let mut began = core.timing.unix_now();
+    let kind = core.attempts.get(&id).map(|attempt| attempt.kind.clone());
     for copy in copies {
         core.ledger.release(copy.id);
         began =
@@ -43,6 +45,10 @@ pub fn conclude(core: &mut Core, copies: &[Arc<Finished>], width: u32) {
     }
     let (mut record, end) = merge(core, copies, began);
     record.width = width;
+    let hopeless = match (&end, kind) {
+        (&End::CrowdedOut { peak }, Some(kind)) => make_room(core, id, &kind, peak),
+        _ => None,
+    };
     let Some(job) = core.jobs.get_mut(&id.job).filter(|job| job.phase(id.task) == Phase::Out) else { return };
     let (Some(part), Some(settings)) = (job.tasks.part_of(id.task), job.settings_of(id.task)) else { return };
     let end = match end {
@@ -54,7 +60,8 @@ pub fn conclude(core: &mut Core, copies: &[Arc<Finished>], width: u32) {
     };
     record.outputs.retain(|file| is_safe_path(&file.path));
     (record.exit_code, record.error) = describe(&end, settings.timeout);
-    let is_own_fault = !matches!(end, End::Stopped | End::NodeFault(_)) && !job.health.is_set_aside(node);
+    let is_own_fault = !matches!(end, End::Stopped | End::NodeFault(_) | End::CrowdedOut { .. })
+        && !job.health.is_set_aside(node);
     let (retries, delay) =
         (settings.retries, if is_own_fault { settings.retry_delay } else { Duration::ZERO });
     let has_rival = !job.attempts_of(id.task).is_empty();
@@ -62,16 +69,17 @@ pub fn conclude(core: &mut Core, copies: &[Arc<Finished>], width: u32) {
     tries.spent.drain(..tries.spent.len().saturating_sub(SPENT_MAX));
     tries.spent.extend(copies.iter().map(|copy| copy.id));
     tries.failures += u32::from(is_own_fault);
-    tries.node_faults += u32::from(matches!(end, End::NodeFault(_)));
-    if !has_rival && (tries.failures > retries || tries.node_faults >= NODE_FAULTS_MAX) {
-        fail(core, id.job, record);
+    tries.node_faults += u32::from(matches!(end, End::NodeFault(_) | End::CrowdedOut { .. }));
+    let is_last = hopeless.is_some() || tries.failures > retries || tries.node_faults >= NODE_FAULTS_MAX;
+    if !has_rival && is_last {
+        fail(core, id.job, TaskRecord { error: hopeless.or(record.error), ..record });
     } else {
         record.tries = tries.clone();
         core.ledger.write(Record::Task(id.job, record));
         requeue(core, id.job, id.task, delay);
     }
-    if is_own_fault {
-        note_result(core, id.job, id.task, (copies.len() == 1).then_some(node), false);
+    if is_own_fault || is_last {
+        note_result(core, id.job, id.task, (is_own_fault && copies.len() == 1).then_some(node), false);
     }
 }
 
@@ -166,13 +174,31 @@ fn merge_outputs(copies: &[Arc<Finished>]) -> Vec<FileEntry> {
 fn describe(end: &End, timeout: Option<Duration>) -> (Option<i32>, Option<String>) {
     let (code, error) = match end {
         End::Exited(code) => (Some(*code), format!("exit code {code}")),
-        End::Signalled(signal) => (Some(signal.saturating_add(128)), format!("killed by signal {signal}")),
+        End::Signalled(signal) => {
+            (Some(signal.saturating_add(128)), format!("killed by signal {signal}{}", signal_name(*signal)))
+        }
         End::TimedOut => (
             None,
             format!("timed out after {}", units::show_seconds(timeout.unwrap_or_default().as_secs_f64())),
         ),
+        End::OverMemory { peak, limit } => {
+            let [peak, limit] = [*peak, *limit].map(units::show_size);
+            (None, format!("killed for memory: it took {peak}, and --max-memory is {limit}"))
+        }
+        End::CrowdedOut { peak } => {
+            (None, format!("stopped for memory at {}, as its node ran short", units::show_size(*peak)))
+        }
         End::Stopped => (None, "stopped, to run again".to_owned()),
         End::Failed(cause) | End::NodeFault(cause) => (None, cause.chars().take(ERROR_MAX).collect()),
     };
     (code, Some(error))
+}
+
+/// In brackets. Those whose numbers differ between systems have Linux's names.
+fn signal_name(signal: i32) -> String {
+    const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP \
+        TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
+    let name =
+        usize::try_from(signal).ok().and_then(|signal| NAMES.split_whitespace().nth(signal.checked_sub(1)?));
+    name.map_or(String::new(), |name| format!(" (SIG{name})"))
 }

@@ -49,6 +49,7 @@ pub fn status(core: &Core, policies: &[Box<dyn Policy>], id: JobId) -> Option<Jo
         starts_in_s: wait.as_ref().and_then(|wait| wait.starts_in).map(|span| span.as_secs_f64()),
         reason: wait.map(|wait| wait.reason).or(durable.halted.clone()),
         notes,
+        open: durable.open,
     })
 }
 
@@ -95,6 +96,18 @@ pub fn live_tasks(
         }
     };
     (tasks.start..tasks.end.min(job.tasks.total())).map(view).collect()
+}
+
+pub fn earliest_running(core: &Core, job: &Job, most: usize) -> Vec<TaskView> {
+    let out = job.live().filter(|id| job.phase(id.task) == Phase::Out);
+    let mut runs: Vec<_> = out.filter_map(|id| Some((core.attempts.get(&id)?.run?.since, id.task))).collect();
+    runs.dedup_by_key(|run| run.1);
+    runs.sort_unstable();
+    let view = |&(_, task): &(_, TaskIndex)| {
+        let name = job.tasks.part_of(task)?.task_name(task);
+        Some(TaskView { name, ..live_tasks(core, &[], job, task..task + 1).pop()? })
+    };
+    runs.iter().take(most).filter_map(view).collect()
 }
 
 /// Steps that ask for the same are listed together.

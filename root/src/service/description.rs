@@ -6,7 +6,7 @@ use crate::scheduler::{NewJob, NewPart};
 use sapwood_node::store::Store;
 use sapwood_plan::{Plan, PlanError, stored};
 use sapwood_protocol::codec::RECORD_MAX;
-use sapwood_protocol::{Blob, BlobId, TaskIndex};
+use sapwood_protocol::{Blob, BlobId, Content, TaskIndex};
 use std::io::{self, BufReader, Read};
 use std::sync::Arc;
 
@@ -62,7 +62,19 @@ impl Read for BlobReader<'_> {
 }
 
 /// The plan, and its files by the numbers that it gives them.
-pub fn read_description(store: &Store, blob: Blob) -> Result<(Arc<Plan>, Vec<Blob>), LoadError> {
+pub fn read_description(store: &Store, description: &Content) -> Result<(Arc<Plan>, Vec<Blob>), LoadError> {
+    let (plan, files) = match description {
+        Content::Inline(bytes) => stored::read(&mut &bytes[..])?,
+        Content::Blob(blob) => read_blob(store, *blob)?,
+    };
+    let sizes = (0..plan.file_count()).map(|file| plan.file_size(file));
+    if !sizes.eq(files.iter().map(|file| file.size)) {
+        return Err(LoadError::OtherFiles);
+    }
+    Ok((Arc::new(plan), files))
+}
+
+fn read_blob(store: &Store, blob: Blob) -> Result<(Plan, Vec<Blob>), LoadError> {
     if blob.size > RECORD_MAX as u64 {
         return Err(LoadError::Oversized);
     }
@@ -74,12 +86,7 @@ pub fn read_description(store: &Store, blob: Blob) -> Result<(Arc<Plan>, Vec<Blo
     if Blob::from(&source.get_ref().hasher) != blob || read.is_ok() && left_over > 0 {
         return Err(LoadError::Damaged(blob.id));
     }
-    let (plan, files) = read?;
-    let sizes = (0..plan.file_count()).map(|file| plan.file_size(file));
-    if !sizes.eq(files.iter().map(|file| file.size)) {
-        return Err(LoadError::OtherFiles);
-    }
-    Ok((Arc::new(plan), files))
+    Ok(read?)
 }
 
 /// The results of the tasks that `is_lost` names are left out.
@@ -89,7 +96,7 @@ pub fn load_job(
     record: JobRecord,
     is_lost: impl Fn(TaskIndex) -> bool,
 ) -> Result<NewJob, LoadError> {
-    let (plan, files) = read_description(store, record.submission.ok_or(LoadError::OfRun)?)?;
+    let (plan, files) = read_description(store, &Content::Blob(record.submission.ok_or(LoadError::OfRun)?))?;
     let additions = open_additions(store, reader, &record, plan.len(), &is_lost)?;
     let has_children = |task| match additions[..additions.partition_point(|part| part.first <= task)].last() {
         Some(part) => !part.plan.children(task - part.first).is_empty(),
@@ -123,7 +130,7 @@ fn open_additions(
         first = first.saturating_add(addition.count);
         let before = |end| done.partition_point(|&task| task < end);
         if before(first) - before(addition.first) < addition.count as usize {
-            let (plan, files) = read_description(store, addition.submission)?;
+            let (plan, files) = read_description(store, &addition.submission)?;
             parts.push(NewPart { first: addition.first, plan, files });
         }
     }

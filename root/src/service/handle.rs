@@ -77,9 +77,11 @@ impl Service {
         self: &Arc<Self>,
         read: impl FnOnce(&Reader) -> Result<T, JournalError> + Send + 'static,
     ) -> Answered<T> {
-        self.blocking(|service| {
-            read(&service.reader.lock().unwrap_or_else(PoisonError::into_inner)).map_err(journal_failed)
-        })
-        .await
+        self.blocking(|service| service.journal(read)).await
+    }
+
+    /// It blocks.
+    pub(super) fn journal<T>(&self, read: impl FnOnce(&Reader) -> Result<T, JournalError>) -> Answered<T> {
+        read(&self.reader.lock().unwrap_or_else(PoisonError::into_inner)).map_err(journal_failed)
     }
 }

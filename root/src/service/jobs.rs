@@ -7,7 +7,7 @@ use crate::api::{JobView, Reply};
 use crate::record::JobRecord;
 use crate::scheduler::NewJob;
 use sapwood_plan::Plan;
-use sapwood_protocol::{Blob, JobId};
+use sapwood_protocol::{Blob, Content, JobId};
 use std::sync::{Arc, PoisonError};
 
 impl Service {
@@ -33,7 +33,9 @@ impl Service {
             let plan = match last.take().filter(|(id, _)| *id == job) {
                 Some((_, plan)) => plan,
                 None => {
-                    read_description(&service.store, blob).map_err(|cause| unable(cause.code(), cause))?.0
+                    read_description(&service.store, &Content::Blob(blob))
+                        .map_err(|cause| unable(cause.code(), cause))?
+                        .0
                 }
             };
             Ok(last.insert((job, plan)).1.clone())
@@ -41,13 +43,14 @@ impl Service {
         .await
     }
 
-    pub(super) async fn submit(self: &Arc<Self>, blob: Blob, token: u64) -> Answered {
+    pub(super) async fn submit(self: &Arc<Self>, blob: Blob, token: u64, open: bool) -> Answered {
         if !self.store.is_whole(blob) {
             return Ok(Reply::Missing);
         }
         let (plan, files) = self
             .blocking(move |service| {
-                read_description(&service.store, blob).map_err(|cause| invalid(cause.code(), cause))
+                read_description(&service.store, &Content::Blob(blob))
+                    .map_err(|cause| invalid(cause.code(), cause))
             })
             .await?;
         self.change(move |actor| {
@@ -58,7 +61,7 @@ impl Service {
             if !files.iter().chain([&blob]).all(|&file| actor.hub.store.is_whole(file)) {
                 return Ok(Reply::Missing);
             }
-            let record = actor.scheduler().accept(&plan, Some(blob), token, false).map_err(refused)?;
+            let record = actor.scheduler().accept(&plan, Some(blob), token, open).map_err(refused)?;
             let job = record.id;
             actor.driver.inputs_added();
             actor.scheduler().inputs_restored(&files);

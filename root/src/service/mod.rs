@@ -3,6 +3,7 @@
 
 mod description;
 mod files;
+mod growth;
 mod handle;
 mod jobs;
 mod pool;
@@ -11,6 +12,7 @@ mod route;
 mod session;
 mod tasks;
 mod tickets;
+mod uploads;
 
 pub use description::load_job;
 pub use handle::Service;

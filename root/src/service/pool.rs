@@ -37,7 +37,7 @@ impl Service {
             .ok_or_else(|| invalid("root_not_listening", "this root does not listen, so it has no tickets"))
     }
 
-    pub(super) fn ticket(&self, role: Role, expires: Option<Duration>) -> Answered {
+    pub(super) async fn ticket(&self, role: Role, expires: Option<Duration>, maker: Option<u64>) -> Answered {
         if role == Role::Root {
             return Err(invalid("bad_option", "a ticket is for a node or a client"));
         }
@@ -46,11 +46,16 @@ impl Service {
             .authority
             .issue(role, tickets.addresses.clone(), expires)
             .map_err(|error| unable("root_storage", error))?;
+        if let Some((id, maker)) = maker.map(|maker| (ticket.id(), maker)) {
+            self.change(move |actor| actor.scheduler().ticket_made(id, maker).map_err(refused)).await?;
+        }
         Ok(Reply::Text(Some(ticket.to_line())))
     }
 
-    pub(super) async fn revoke(&self, ticket: u64) -> Answered {
-        self.change(move |actor| actor.scheduler().revoke(ticket).map_err(refused)).await?;
+    pub(super) async fn revoke(&self, ticket: u64, caller: Option<u64>) -> Answered {
+        let by =
+            caller.filter(|&caller| !self.tickets.as_ref().is_some_and(|tickets| tickets.is_own(caller)));
+        self.change(move |actor| actor.scheduler().revoke(ticket, by).map_err(refused)).await?;
         for role in [Role::Node, Role::Client] {
             self.tickets()?
                 .standing(role, |id| id == ticket)

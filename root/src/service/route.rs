@@ -4,24 +4,39 @@ use super::files::{read, write};
 use super::handle::Service;
 use super::refusal::{Answered, refused};
 use crate::actor::Actor;
-use crate::api::{Reply, Request};
+use crate::api::{PAGE_MAX, Reply, Request};
 use crate::scheduler::CANCELLED;
 use sapwood_protocol::node::Event;
 use std::sync::Arc;
 
 impl Service {
-    pub async fn answer(self: &Arc<Self>, request: Request) -> Reply {
-        self.route(request).await.unwrap_or_else(|refusal| *refusal)
+    /// `caller` is the ticket of a client in another process.
+    pub async fn answer(self: &Arc<Self>, request: Request, caller: Option<u64>) -> Reply {
+        self.route(request, caller).await.unwrap_or_else(|refusal| *refusal)
     }
 
-    async fn route(self: &Arc<Self>, request: Request) -> Answered {
+    async fn route(self: &Arc<Self>, request: Request, caller: Option<u64>) -> Answered {
         match request {
             Request::Held(blobs) => {
                 Ok(Reply::Held(blobs.into_iter().map(|blob| self.store.held(blob)).collect()))
             }
             Request::Write(pieces) => self.blocking(move |service| write(&service.store, pieces)).await,
             Request::Read(pieces) => self.blocking(move |service| read(&service.store, pieces)).await,
-            Request::Submit { submission, token } => self.submit(submission, token).await,
+            Request::Submit { submission, token } => self.submit(submission, token, false).await,
+            Request::Open { submission, token } => self.submit(submission, token, true).await,
+            Request::Append { job, description, token } => self.append(job, description, token).await,
+            Request::Running { job, most } => Ok(Reply::Tasks(
+                self.with(move |actor| actor.scheduler().running_tasks(job, most.min(PAGE_MAX))).await?,
+            )),
+            Request::Additions { job, from } => self.additions(job, from).await,
+            Request::Close(job) => {
+                self.record(job).await?;
+                self.change(move |actor| {
+                    actor.scheduler().close(job);
+                    Ok(Reply::Done)
+                })
+                .await
+            }
             Request::Jobs => Ok(Reply::Jobs(self.with(|actor| actor.scheduler().statuses()).await?)),
             Request::Status(job) => Ok(Reply::Status(self.status(job).await?)),
             Request::Submission(job) => Ok(Reply::Submission(self.record(job).await?.submission)),
@@ -68,8 +83,8 @@ impl Service {
             Request::Drain(label) => {
                 Ok(Reply::Count(self.with(move |actor| actor.scheduler().drain(&label)).await?))
             }
-            Request::Ticket { role, expires } => self.ticket(role, expires),
-            Request::Revoke(ticket) => self.revoke(ticket).await,
+            Request::Ticket { role, expires } => self.ticket(role, expires, caller).await,
+            Request::Revoke(ticket) => self.revoke(ticket, caller).await,
             Request::Policy(topic) => {
                 let ask = move |actor: &mut Actor| {
                     actor.scheduler().ask_policy(&topic).map(|json| json.to_string())

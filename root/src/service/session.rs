@@ -2,17 +2,20 @@
 
 use super::handle::Service;
 use super::refusal::unable;
-use crate::api::Request;
+use super::uploads::{SessionUploads, Uploads};
+use crate::api::{Reply, Request};
 use sapwood_transport::{self as net, Listener, NetError, Peer, Role};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use tokio::task::JoinSet;
 
 const SESSIONS_MAX: usize = 1024;
+/// What a client that has gone was sending is kept this long, so that it can come back and go on.
+const UPLOAD_PATIENCE: Duration = Duration::from_secs(10);
 
 impl Service {
     pub async fn accept(self: Arc<Self>, listener: &mut Listener) {
-        let mut sessions = JoinSet::new();
+        let (mut sessions, uploads) = (JoinSet::new(), Uploads::default());
         while let Some(peer) = listener.accept().await {
             while sessions.try_join_next().is_some() {}
             match peer.role {
@@ -22,22 +25,32 @@ impl Service {
                         &format!("the root serves at most {SESSIONS_MAX} clients at once"),
                     );
                 }
-                Role::Client => drop(sessions.spawn(self.clone().serve(peer))),
+                Role::Client => drop(sessions.spawn(self.clone().serve(peer, uploads.session()))),
                 _ => drop(self.with(|actor| actor.hub.admit(peer)).await),
             }
         }
     }
 
-    async fn serve(self: Arc<Self>, mut peer: Peer) {
-        let reason = match self.converse(&mut peer).await {
-            Err(NetError::Refused(reason)) => reason,
-            Err(error @ (NetError::Oversized { .. } | NetError::Malformed(_))) => error.to_string(),
-            _ => return,
-        };
-        net::refuse(&peer.connection, &reason);
+    async fn serve(self: Arc<Self>, mut peer: Peer, mut uploads: SessionUploads) {
+        match self.converse(&mut peer, &mut uploads).await {
+            Err(NetError::Refused(reason)) => net::refuse(&peer.connection, &reason),
+            Err(error @ (NetError::Oversized { .. } | NetError::Malformed(_))) => {
+                net::refuse(&peer.connection, &error.to_string())
+            }
+            _ => {}
+        }
+        drop(peer);
+        if !uploads.is_empty() {
+            tokio::time::sleep(UPLOAD_PATIENCE).await;
+            let _ = self.with(move |actor| actor.driver.offer_for_deletion(uploads.release())).await;
+        }
     }
 
-    async fn converse(self: &Arc<Self>, peer: &mut Peer) -> Result<(), NetError> {
+    async fn converse(
+        self: &Arc<Self>,
+        peer: &mut Peer,
+        uploads: &mut SessionUploads,
+    ) -> Result<(), NetError> {
         loop {
             let request = peer.reader.next_known::<Request>().await?;
             let ticket = peer.ticket;
@@ -49,16 +62,31 @@ impl Service {
             }
             // A ticket must not outlive itself through the tickets that it makes.
             let left = peer.expires.map(|at| at.duration_since(SystemTime::now()).unwrap_or_default());
+            match &request {
+                Some(Request::Held(blobs)) => uploads.add(blobs.iter().copied()),
+                Some(Request::Write(pieces)) => uploads.add(pieces.iter().map(|piece| piece.0)),
+                _ => {}
+            }
+            let hands_in = matches!(
+                request,
+                Some(Request::Submit { .. } | Request::Open { .. } | Request::Append { .. })
+            );
             let reply = match request {
                 Some(Request::Ticket { role, expires }) => {
-                    self.answer(Request::Ticket { role, expires: expires.into_iter().chain(left).min() })
-                        .await
+                    self.answer(
+                        Request::Ticket { role, expires: expires.into_iter().chain(left).min() },
+                        Some(ticket),
+                    )
+                    .await
                 }
-                Some(request) => self.answer(request).await,
+                Some(request) => self.answer(request, Some(ticket)).await,
                 None => {
                     *unable("unknown_request", "the root's sapwood is too old for this; upgrade the root")
                 }
             };
+            if hands_in && matches!(reply, Reply::Job(_) | Reply::Count(_)) {
+                uploads.release();
+            }
             if self.calls.is_closed() {
                 // The client tries again with the next root.
                 return Ok(());

@@ -59,8 +59,9 @@ fn complete(
 
 impl Service {
     pub(super) async fn tasks(self: &Arc<Self>, job: JobId, from: TaskIndex) -> Answered {
-        let (plan, halted) = (self.plan(job).await?, self.record(job).await?.halted);
-        let end = from.saturating_add(PAGE_MAX).min(plan.len());
+        let (plans, halted) = (self.plans_from(job, from).await?, self.record(job).await?.halted);
+        let end =
+            from.saturating_add(PAGE_MAX).min(plans.last().map_or(0, |(first, plan)| first + plan.len()));
         let live = self.with(move |actor| actor.scheduler().live_tasks(job, from..end)).await?;
         if live.is_none() {
             // A job can end a moment before its last results are durable.
@@ -74,8 +75,9 @@ impl Service {
         let mut bytes = 0;
         let views = (from..end).map_while(|task| {
             let record = records.next_if(|record| record.task == task);
+            let (first, plan) = plans[..plans.partition_point(|plan| plan.0 <= task)].last()?;
             let view = TaskView {
-                name: plan.task_name(task),
+                name: plan.task_name(task - first),
                 ..complete(task, live.next(), record, halted.as_deref())
             };
             let has_room = bytes < TRANSFER_MAX;

@@ -10,6 +10,12 @@ pub struct Tickets {
 }
 
 impl Tickets {
+    /// Whether it is the `client.ticket` in the root's folder.
+    pub fn is_own(&self, ticket: u64) -> bool {
+        let path = self.folder.join(format!("{}.ticket", Role::Client));
+        Ticket::load(&path.to_string_lossy()).is_ok_and(|own| own.id() == ticket)
+    }
+
     /// The ticket kept for a role. It keeps its key across restarts, unless `is_revoked`.
     pub fn standing(&self, role: Role, is_revoked: impl Fn(u64) -> bool) -> Result<Ticket, TicketError> {
         let path = self.folder.join(format!("{role}.ticket"));

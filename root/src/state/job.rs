@@ -103,7 +103,8 @@ impl Job {
 
     /// Additions that are done have left no trace, so any job that has grown counts.
     pub fn has_persistent_steps(&self) -> bool {
-        self.tasks.total() > self.plan.len() || self.plan.steps.iter().any(|step| step.settings.persistent)
+        self.tasks.total() > self.plan.len()
+            || self.plan.steps.iter().any(|step| step.settings.persistent || step.settings.framed)
     }
 
     pub fn is_wide(&self, task: TaskIndex) -> bool {

@@ -2,6 +2,7 @@
 //!
 //! No part calls the scheduler or a policy. The rules that span parts are in [`crate::scheduler`].
 
+mod access;
 mod attempts;
 mod estimator;
 mod health;
@@ -11,7 +12,7 @@ mod jobs;
 mod kinds;
 mod ladder;
 mod ledger;
-mod meter;
+pub mod meter;
 mod nodes;
 mod order;
 mod part;
@@ -25,6 +26,7 @@ mod timing;
 mod usage;
 mod violation;
 
+pub use access::Access;
 pub use attempts::{Attempt, Attempts, Run};
 pub use estimator::{Estimator, PairView, StepTime, TIMES_TOPIC, TimesView};
 pub use health::Health;

@@ -93,13 +93,23 @@ impl Sources for Part {
 
 impl Part {
     pub fn new(new: NewPart, estimator: &Estimator, is_claimed: impl Fn(&Step) -> bool) -> Part {
-        let NewPart { first, plan, files } = new;
+        let NewPart { first, mut plan, files } = new;
+        if first > 0 {
+            Arc::make_mut(&mut plan).follow(first);
+        }
         let state = |(at, step): (usize, &Step)| {
-            let StepSettings { needs, on, cwd, estimate: lasts, .. } = step.settings.clone();
+            let StepSettings { needs, on, cwd, estimate: lasts, image, .. } = step.settings.clone();
             StepState {
                 plan: plan.clone(),
                 id: (first, at),
-                kind: Arc::new(Kind { needs, on, cwd, lasts, ..Kind::default() }),
+                kind: Arc::new(Kind {
+                    needs,
+                    on,
+                    cwd,
+                    lasts,
+                    needs_container: image.is_some(),
+                    ..Kind::default()
+                }),
                 claimed: is_claimed(step),
                 ready: 0,
                 out: 0,

@@ -151,7 +151,12 @@ async fn rehearse(
     }
     finished.outcome.elapsed = started.elapsed();
     pace.ran_late(finished.outcome.elapsed.saturating_sub(wait));
-    let output = FileEntry { path: "out".to_owned(), executable: false, content: Some(content) };
+    let output = FileEntry {
+        path: "out".to_owned(),
+        executable: false,
+        content: Some(content),
+        ..FileEntry::default()
+    };
     finished.outcome.outputs.extend((size > 0).then_some(output));
     finished
 }

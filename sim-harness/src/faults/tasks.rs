@@ -77,7 +77,12 @@ impl World {
             let (Declared::Path(path) | Declared::Glob(path)) = declared.clone();
             let blob = workload::blob(&mut self.rng, size.max(2000));
             staged.push((blob, PathBuf::new()));
-            outcome.outputs.push(FileEntry { path, executable: false, content: Some(Content::Blob(blob)) });
+            outcome.outputs.push(FileEntry {
+                path,
+                executable: false,
+                content: Some(Content::Blob(blob)),
+                ..FileEntry::default()
+            });
         }
         self.drive(at, |driver| driver.task_ended(finished)).map(drop)
     }

@@ -15,7 +15,7 @@ pub fn file(id: AttemptId, is_output: bool, size: u64) -> Option<FileEntry> {
     let mut hash = [u8::from(is_output); 32];
     hash[..8].copy_from_slice(&id.serial.to_le_bytes());
     let content = Some(Content::Blob(Blob { id: BlobId(hash), size }));
-    (size > 0).then(|| FileEntry { path: String::new(), executable: false, content })
+    (size > 0).then(|| FileEntry { path: String::new(), executable: false, content, ..FileEntry::default() })
 }
 
 pub struct Source {

@@ -95,7 +95,12 @@ impl Gathered {
         {
             let is_file = found.metadata.is_file();
             let content = is_file.then(|| self.take(store, &path, &found, movable)).transpose()?;
-            self.files.push(FileEntry { path, executable: is_file && is_executable(&found), content });
+            self.files.push(FileEntry {
+                path,
+                executable: is_file && is_executable(&found),
+                content,
+                ..FileEntry::default()
+            });
         }
         self.files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         Ok(())

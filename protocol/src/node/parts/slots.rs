@@ -20,7 +20,7 @@ pub fn needs_of<'a>(task: &'a Task, kind: &'a Kind) -> &'a Slots {
 }
 
 fn is_persistent(task: &Task) -> bool {
-    matches!(task.spec.mode, Mode::Persistent { .. })
+    matches!(task.spec.mode, Mode::Persistent { .. } | Mode::Framed)
 }
 
 pub struct Run {

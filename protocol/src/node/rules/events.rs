@@ -92,8 +92,6 @@ fn route(state: &mut State, to: Option<NodeId>, command: Command, bytes_in: u64)
             let survey = tree::survey(state, bytes_in);
             state.outbox.up(Up::Answer(Answer::Survey { token, survey }));
         }
-        // One from a newer root.
-        #[allow(unreachable_patterns)]
         _ => {}
     }
 }

@@ -35,6 +35,7 @@ pub fn task(bytes: &[u8]) -> Result<TaskRecord, CodecError> {
         path: old.path,
         executable: old.executable,
         content: old.content.map(content),
+        ..FileEntry::default()
     };
     Ok(TaskRecord {
         task: old.task,

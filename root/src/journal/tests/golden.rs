@@ -31,7 +31,12 @@ fn full_job() -> JobRecord {
 }
 
 fn full_task() -> TaskRecord {
-    let file = |path: &str, content| FileEntry { path: path.into(), executable: true, content };
+    let file = |path: &str, content| FileEntry {
+        path: path.into(),
+        executable: true,
+        content,
+        ..FileEntry::default()
+    };
     TaskRecord {
         task: 1,
         state: State::Failed,
@@ -87,6 +92,7 @@ pub fn memos() -> Vec<Memo> {
         Memo::NextJob(2),
         Memo::Roster(vec![(NodeId(3), true)]),
         Memo::Revoked(u64::MAX),
+        Memo::TicketMade(7, 8),
         Memo::TaskTimes([("a", "x", 1), ("a", "y", 3), ("b", "x", 2)].into_iter().map(pair).collect()),
         Memo::WorkflowTimes(vec![(1, 2.0)]),
         Memo::SiteSpeeds([(None, 1.0), (Some("site".into()), 2.0)].into()),

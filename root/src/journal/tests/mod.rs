@@ -66,5 +66,5 @@ fn success(job: u32, task: u32, stdout: Blob) -> Record {
 }
 
 fn addition(first: u32, count: u32, token: u64) -> Addition {
-    Addition { first, count, submission: blob(token as u32), token }
+    Addition { first, count, submission: sapwood_protocol::Content::Blob(blob(token as u32)), token }
 }

@@ -8,12 +8,12 @@ fn additions_are_found_by_task_and_by_token_until_their_job_is_forgotten() {
     let folder = Folder::new();
     let own = [addition(2, 3, u64::MAX), addition(5, 0, 8), addition(5, 2, 7), addition(7, 0, 9)];
     folder.commit([job(1), job(2), Record::Addition(2, addition(0, 50, 7))].into());
-    folder.commit(own.map(|addition| Record::Addition(1, addition)).into());
+    folder.commit(own.clone().map(|addition| Record::Addition(1, addition)).into());
     let reader = folder.start().unwrap();
     assert_eq!(reader.additions(1).unwrap(), own);
     let firsts = (0..9).map(|task| reader.addition_at(1, task).unwrap().map(|it| it.first));
     assert_eq!(Vec::from_iter(firsts), [None, None, Some(2), Some(2), Some(2), Some(5), Some(5), None, None]);
-    own.iter().for_each(|it| assert_eq!(reader.addition_with_token(1, it.token).unwrap(), Some(*it)));
+    own.iter().for_each(|it| assert_eq!(reader.addition_with_token(1, it.token).unwrap(), Some(it.clone())));
     assert_eq!((reader.addition_with_token(2, 8).unwrap(), reader.addition_at(3, 0).unwrap()), (None, None));
 
     let mut freed = folder.commit(vec![Record::Forget(1)]);
@@ -95,7 +95,7 @@ fn what_cannot_be_decoded_is_named_and_only_salvage_drops_it() {
 #[test]
 fn a_changed_addition_is_found_and_salvage_keeps_the_others() {
     let (folder, [first, second]) = (Folder::new(), [addition(0, 1, 1), addition(1, 1, 2)]);
-    folder.commit(vec![job(1), Record::Addition(1, first), Record::Addition(1, second)]);
+    folder.commit(vec![job(1), Record::Addition(1, first.clone()), Record::Addition(1, second)]);
     connect(&folder.path).unwrap().execute_batch("UPDATE additions SET token = 3 WHERE token = 2").unwrap();
     assert!(matches!(folder.start().err().unwrap().fault, Fault::Damaged { .. }));
     salvage(&folder.path, &folder.store).unwrap();

@@ -1,0 +1,72 @@
+//! The pool as a client sees it and as `--json` prints it, and the forms in which that is sent.
+
+use sapwood_protocol::codec::record;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TreeView {
+    /// Tasks a second, lately.
+    pub rate: f64,
+    /// The most that the measured links and nodes allow; absent until a task has ended.
+    pub bound: Option<f64>,
+    pub bottleneck: Option<String>,
+    /// The root first, and each node before its children.
+    pub nodes: Vec<NodeView>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NodeView {
+    pub name: String,
+    pub parent: Option<String>,
+    pub site: Option<String>,
+    /// The number of `cpu` slots, or of all slots where there is no `cpu`.
+    pub slots: u64,
+    pub running: u32,
+    pub done: u64,
+    pub bandwidth_bit_s: Option<f64>,
+    pub rtt_s: Option<f64>,
+    pub bytes_in: u64,
+    /// Every kind of slot, as `--slots` takes them.
+    pub resources: String,
+    pub depth: u32,
+    pub host: String,
+    pub tags: Vec<String>,
+    /// In hexadecimal, as `revoke` takes it.
+    pub ticket: String,
+    pub via: Option<String>,
+    pub interruptions: u64,
+    /// Its share of the bound, and what holds it back.
+    pub bound: Option<f64>,
+    pub limit: Option<String>,
+    pub draining: bool,
+    pub trouble: Option<String>,
+}
+
+record!(pub SentTree for TreeView {
+    rate: f64,
+    bound: Option<f64>,
+    bottleneck: Option<String>,
+    nodes: Vec<SentNode>,
+});
+record!(SentNode for NodeView {
+    name: String,
+    parent: Option<String>,
+    site: Option<String>,
+    slots: u64,
+    running: u32,
+    done: u64,
+    bandwidth_bit_s: Option<f64>,
+    rtt_s: Option<f64>,
+    bytes_in: u64,
+    resources: String,
+    depth: u32,
+    host: String,
+    tags: Vec<String>,
+    ticket: String,
+    via: Option<String>,
+    interruptions: u64,
+    bound: Option<f64>,
+    limit: Option<String>,
+    draining: bool,
+    trouble: Option<String>,
+});

@@ -1,0 +1,1 @@
+//! Plans whose tasks are calls of functions.

@@ -1,0 +1,58 @@
+//! `submit --job JOB --wait`: following the tasks of one addition.
+
+use crate::exit::Exit;
+use crate::follow::{DeliveryArgs, Terminal};
+use crate::output::{count, note, print_json};
+use anyhow::Result;
+use sapwood_client::record::State;
+use sapwood_client::{Client, Delivery, Follower, Landing};
+use sapwood_plan::JobOptions;
+use sapwood_protocol::{JobId, TaskIndex};
+use std::ops::Range;
+
+pub fn wait(
+    client: &Client,
+    job: JobId,
+    tasks: Range<TaskIndex>,
+    options: &JobOptions,
+    how: DeliveryArgs,
+    json: bool,
+) -> Result<Exit> {
+    // The whole job's, since where an output lands depends on what the other tasks leave.
+    let plan = client.plan(job)?;
+    let landing = Landing::new(plan.clone(), &options.out, options.overwrite);
+    let mut delivery = Delivery::new(client, job, tasks.end, landing, how.options(None));
+    delivery.skip(&(0..tasks.start).collect::<Vec<_>>());
+    let (mut terminal, mut follower) =
+        (Terminal::new(json), Follower::new(client, job).with_results().exactly_once(tasks.end));
+    let (mut has_ended, mut left, mut done) = (vec![false; tasks.len()], tasks.len(), 0);
+    let status = loop {
+        let mut news = follower.wait()?;
+        news.results.retain(|result| tasks.contains(&result.task) && result.state.is_final());
+        delivery.deliver(&news.results, &mut terminal)?;
+        for result in &news.results {
+            done += u32::from(result.state == State::Done);
+            // What depends on a failure is cancelled, and has no result.
+            let mut ended = vec![result.task];
+            while let Some(task) = ended.pop() {
+                if !std::mem::replace(&mut has_ended[(task - tasks.start) as usize], true) {
+                    left -= 1;
+                    ended.extend(plan.children(task).iter().filter(|_| result.state != State::Done));
+                }
+            }
+        }
+        if left == 0 || news.is_last {
+            break client.status(job)?;
+        }
+    };
+    let has_landed = delivery.finish(&mut terminal)? == 0;
+    if json {
+        print_json(&status)?;
+    }
+    let unsuccessful = tasks.len() as u32 - done;
+    if unsuccessful > 0 {
+        note(format_args!("{} did not succeed; `sapwood tasks {job}` says why", count(unsuccessful, "task")));
+        return Ok(Exit::TaskFailed);
+    }
+    Ok(if has_landed { Exit::Success } else { Exit::BadInput })
+}
