@@ -201,7 +201,8 @@ impl Emulation<'_> {
             for (link, &child) in
                 report.survey.links.iter().filter_map(|link| Some((link, self.numbers.get(&link.child)?)))
             {
-                nodes[child].link = Some(LinkEstimate { bytes_per_s: link.bytes_per_s, rtt: link.rtt });
+                nodes[child].link =
+                    Some(LinkEstimate { bytes_per_s: link.bytes_per_s, rtt: link.rtt, loss: link.loss });
             }
             spans.extend(report.turns.iter().filter_map(|turn| {
                 Some(Span {

@@ -146,7 +146,13 @@ pub fn survey(state: &State, bytes_in: u64) -> Survey {
     let links = state.family.children().map(|(link, child)| {
         let estimate = state.uplink.estimate(link);
         let interruptions = state.uplink.interruptions(link);
-        LinkSurvey { child, bytes_per_s: estimate.bytes_per_s, rtt: estimate.rtt, interruptions, loss: None }
+        LinkSurvey {
+            child,
+            bytes_per_s: estimate.bytes_per_s,
+            rtt: estimate.rtt,
+            interruptions,
+            loss: estimate.loss,
+        }
     });
     Survey {
         node: state.family.me().id(),

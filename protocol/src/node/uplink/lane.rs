@@ -22,6 +22,8 @@ pub struct LinkEstimate {
     pub bytes_per_s: Option<f64>,
     /// The least round trip.
     pub rtt: Duration,
+    /// The share of the parent's packets that were lately lost; `None` until enough were sent to tell.
+    pub loss: Option<f64>,
 }
 
 /// A stretch in which a lane moved one transfer without a break.

@@ -1,6 +1,7 @@
 //! The links in order of rank, and those of their lanes that want the turn.
 
 use super::lane::{Direction, Lane, Rank, lanes_of};
+use super::loss::Loss;
 use super::window::Window;
 use crate::node::api::{Violation, ensure};
 use crate::{LinkId, Order, Time};
@@ -18,6 +19,7 @@ pub(super) struct Link {
     /// When a favoured link may next go ahead of its betters.
     pub next_share: f64,
     pub interruptions: u64,
+    pub loss: Loss,
     /// Of its rank.
     key: u64,
 }

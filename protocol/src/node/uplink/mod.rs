@@ -9,6 +9,7 @@
 mod choice;
 mod lane;
 mod links;
+mod loss;
 mod overlap;
 mod probe;
 mod rate;
@@ -222,6 +223,11 @@ impl UplinkScheduler {
         }
     }
 
+    /// The counts are of the packets that the parent has sent since the link was made.
+    pub fn observe_loss(&mut self, link: LinkId, lost: u64, sent: u64) {
+        self.links.get_mut(link).into_iter().for_each(|link| link.loss.observe(lost, sent));
+    }
+
     pub fn next_deadline(&self) -> Option<Time> {
         self.deadline
     }
@@ -230,6 +236,7 @@ impl UplinkScheduler {
         self.links.get(link).map_or_else(LinkEstimate::default, |link| LinkEstimate {
             bytes_per_s: link.measured_cost(self.mix).map(f64::recip),
             rtt: Duration::from_secs_f64(link.windows[0].least_rtt.min(link.windows[1].least_rtt)),
+            loss: link.loss.share(),
         })
     }
 
