@@ -138,3 +138,23 @@ fn another_format_is_refused_by_name() {
     let message = Store::open(dir.path()).err().unwrap().to_string();
     assert!(message.contains("store 2") && message.contains("store 1"), "{message}");
 }
+
+#[test]
+fn no_other_user_can_enter_a_new_store_or_an_old_one() {
+    use std::os::unix::fs::PermissionsExt;
+    let scratch = TempDir::new().unwrap();
+    let dir = scratch.path().join("node/store");
+    let mode = |path: &std::path::Path| fs::metadata(path).unwrap().permissions().mode() & 0o777;
+    let (blob, bytes) = sample(1, 100);
+    Store::open(&dir).unwrap().append(blob, 0, &bytes).unwrap();
+    assert_eq!((mode(&dir), mode(dir.parent().unwrap())), (0o700, 0o700));
+    fs::set_permissions(&dir, fs::Permissions::from_mode(0o755)).unwrap();
+    assert!(Store::open(&dir).unwrap().is_whole(blob));
+    assert_eq!(mode(&dir), 0o700);
+}
+
+#[test]
+fn a_quota_counts_as_a_full_disk() {
+    let error = StoreError::at("blobs".as_ref())(rustix::io::Errno::DQUOT.into());
+    assert!(matches!(error, StoreError::Full { .. }), "{error}");
+}

@@ -8,6 +8,7 @@ use crate::policies;
 use crate::restore::{Opening, restore};
 use crate::scheduler::{Scheduler, Settings};
 use crate::service::{Service, Tickets};
+use sapwood_node::store::has_locks;
 use sapwood_node::{Home, HomeError, Hooks, Hub, HubConfig, HubError, runner};
 use sapwood_protocol::node::Config;
 use sapwood_protocol::{DEFAULT_SILENCE, Member, Slots, Tuning, Worker};
@@ -204,7 +205,15 @@ fn open(
         Settings { tuning: config.tuning, silence: config.silence, node, policies: config.policies.clone() };
     let opening =
         Opening { path: &path, salvage: config.salvage, is_lasting: !config.temporary, incarnation };
-    let (scheduler, writer, reader) = restore(opening, settings, &hub)?;
+    let (scheduler, writer, reader) = restore(opening, settings, &hub).map_err(|error| {
+        let advice =
+            "is on a filesystem without locks, which the journal needs; give --state on another disk";
+        if has_locks(&folder) {
+            error.into()
+        } else {
+            RootError::Other(format!("{} {advice}", folder.display()))
+        }
+    })?;
     let (tickets, listener) =
         config.listen.map(|address| listen(config, address, &scheduler)).transpose()?.unzip();
     let (count, commits) = watch::channel(0);

@@ -9,13 +9,20 @@ use std::path::Path;
 /// Tasks inherit the limit, and some programs close every possible descriptor as they start.
 const FILE_LIMIT_WANTED: u64 = if cfg!(target_os = "macos") { 10_240 } else { 65_536 };
 
+pub(super) const CUDA: &str = "CUDA_VISIBLE_DEVICES";
+pub(super) const ROCR: &str = "ROCR_VISIBLE_DEVICES";
+pub(super) const HIP: &str = "HIP_VISIBLE_DEVICES";
+
 /// The cores, memory and GPUs that this process may use, and the GPUs' ids.
 pub fn detect_slots() -> (Slots, Vec<String>) {
     let variable = |name: &str| std::env::var(name).ok();
     // This heeds the affinity mask and the cgroup's quota.
     let cores = std::thread::available_parallelism().map_or(1, |cores| cores.get() as u64);
     let memory = physical_memory().into_iter().chain(cgroup_memory()).min();
-    let gpus = variable("CUDA_VISIBLE_DEVICES").map_or_else(gpu_devices, |list| listed_gpus(&list));
+    let gpus = match amd_gpus() {
+        Some(gpus) => gpus,
+        None => variable(CUDA).map_or_else(nvidia_devices, |list| listed_gpus(&list)),
+    };
     (offer(cores, memory, gpus.len(), |name| variable(name)?.trim().parse().ok()), gpus)
 }
 
@@ -63,8 +70,26 @@ fn listed_gpus(list: &str) -> Vec<String> {
     list.split(',').map(str::trim).take_while(is_device).map(str::to_owned).collect()
 }
 
+/// The AMD GPUs that the environment names. `/dev` is no guide, as it shows a laptop's graphics too.
+pub(super) fn amd_gpus() -> Option<Vec<String>> {
+    let has_only_amd = Path::new("/dev/kfd").exists() && !Path::new("/dev/nvidiactl").exists();
+    listed_amd_gpus(has_only_amd, |name| Some(listed_gpus(&std::env::var(name).ok()?)))
+}
+
+fn listed_amd_gpus(has_only_amd: bool, list: impl Fn(&str) -> Option<Vec<String>>) -> Option<Vec<String>> {
+    // Slurm sets the variables of every maker, unless it is told whose GPUs it has.
+    if list(CUDA).is_some() && !has_only_amd {
+        return None;
+    }
+    let Some(outer) = list(ROCR) else { return list(HIP) };
+    // These count within ROCR's list, except where Slurm has put the same numbers in all.
+    let inner = list(HIP).or_else(|| list(CUDA));
+    let pick = |place: &String| outer.get(place.parse::<usize>().ok()?).cloned();
+    Some(inner.and_then(|inner| inner.iter().map(pick).collect()).unwrap_or(outer))
+}
+
 /// CUDA numbers the devices that it can open from 0, whatever their files are called.
-fn gpu_devices() -> Vec<String> {
+fn nvidia_devices() -> Vec<String> {
     let is_gpu = |entry: &fs::DirEntry| {
         let name = entry.file_name();
         name.to_str()
@@ -97,6 +122,19 @@ mod tests {
         assert_eq!(listed_gpus("2, 5"), ["2", "5"]);
         assert_eq!(listed_gpus("GPU-8f,-1,3"), ["GPU-8f"]);
         assert!(listed_gpus("").is_empty() && listed_gpus("NoDevFiles").is_empty());
+    }
+
+    #[test]
+    fn amd_gpus_are_those_that_every_variable_lets_through() {
+        let amd = |has_only_amd, set: &[(&str, &str)]| {
+            let list = |name: &str| Some(listed_gpus(set.iter().find(|(known, _)| *known == name)?.1));
+            listed_amd_gpus(has_only_amd, list).map(|gpus| gpus.join(","))
+        };
+        assert_eq!(amd(false, &[(ROCR, "2,GPU-4b")]).unwrap(), "2,GPU-4b");
+        assert_eq!(amd(true, &[(ROCR, "2,5"), (HIP, "1")]).unwrap(), "5");
+        assert_eq!(amd(true, &[(ROCR, "1,2"), (CUDA, "1,2")]).unwrap(), "1,2");
+        assert_eq!(amd(true, &[(HIP, "3")]).unwrap(), "3");
+        assert_eq!([amd(false, &[(ROCR, "1"), (CUDA, "1")]), amd(true, &[])], [None, None]);
     }
 
     #[test]

@@ -1,9 +1,10 @@
 //! Which GPUs a task gets. The caller has counted them, so this never refuses.
 
+use super::detect::{CUDA, HIP, ROCR, amd_gpus};
 use crate::store::lock;
 use sapwood_protocol::Slots;
 use sapwood_protocol::{GPU, WHOLE};
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 
 pub struct Gpus {
     names: Vec<String>,
@@ -57,14 +58,30 @@ fn choose(load: &[u64], mut need: u64) -> Vec<(usize, u64)> {
 }
 
 impl GpuShare {
-    /// The value for `CUDA_VISIBLE_DEVICES`, on a node that has GPUs.
+    /// Its devices, as [`GpuShare::variables`] takes them, on a node that has GPUs.
     pub fn visible(&self) -> Option<&str> {
         self.visible.as_deref()
+    }
+
+    /// The environment that shows a task these devices and no others.
+    pub fn variables(visible: &str) -> Vec<(&'static str, String)> {
+        static IS_AMD: LazyLock<bool> = LazyLock::new(|| amd_gpus().is_some());
+        variables(visible, *IS_AMD)
     }
 
     pub fn holds_any(&self) -> bool {
         !self.parts.is_empty()
     }
+}
+
+fn variables(visible: &str, is_amd: bool) -> Vec<(&'static str, String)> {
+    if !is_amd {
+        return vec![(CUDA, visible.to_owned())];
+    }
+    // AMD's libraries read the others too, as places in ROCR's list.
+    let places: Vec<String> = (0..visible.split_terminator(',').count()).map(|at| at.to_string()).collect();
+    let inner = [HIP, CUDA, "GPU_DEVICE_ORDINAL"].map(|name| (name, places.join(",")));
+    [(ROCR, visible.to_owned())].into_iter().chain(inner).collect()
 }
 
 impl Drop for GpuShare {
@@ -73,5 +90,19 @@ impl Drop for GpuShare {
             let mut load = lock(load);
             self.parts.iter().for_each(|(device, part)| load[*device] -= part);
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn on_amd_only_the_outer_list_names_devices() {
+        let values =
+            |visible, is_amd| -> Vec<_> { variables(visible, is_amd).into_iter().map(|set| set.1).collect() };
+        assert_eq!(values("2,5", false), ["2,5"]);
+        assert_eq!(values("2,5", true), ["2,5", "0,1", "0,1", "0,1"]);
+        assert_eq!(values("", true), [""; 4]);
     }
 }

@@ -3,8 +3,8 @@
 use super::error::StoreError;
 use rustix::io::Errno;
 use std::fs::{self, File, Permissions};
-use std::io::{self, ErrorKind, Read};
-use std::os::unix::fs::PermissionsExt;
+use std::io::{self, ErrorKind, Read, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::Path;
 use std::time::Duration;
 
@@ -32,15 +32,36 @@ pub fn allocate(mut file: &File, size: u64) -> io::Result<()> {
     }
 }
 
+/// Readers see the old content or the new, never a part.
+pub fn write_atomically(path: &Path, content: &str) -> io::Result<()> {
+    let draft = path.with_extension("new");
+    let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&draft)?;
+    file.write_all(content.as_bytes())?;
+    fs::rename(draft, path)
+}
+
+/// Takes every permission from the group and others, or warns: some filesystems have no modes.
+pub(crate) fn close_to_others(path: &Path) {
+    let closed = fs::metadata(path).and_then(|about| match about.permissions().mode() {
+        mode if mode & 0o077 == 0 => Ok(()),
+        mode => fs::set_permissions(path, Permissions::from_mode(mode & 0o7700)),
+    });
+    if let Err(error) = closed {
+        tracing::warn!("other users may be able to read {}: {error}", path.display());
+    }
+}
+
 pub(crate) fn out_of_descriptors(error: &io::Error) -> bool {
     matches!(Errno::from_io_error(error), Some(Errno::MFILE | Errno::NFILE))
 }
 
-/// Waits up to a minute for a free descriptor, so it is for threads that may block.
+/// Waits up to a minute for a free descriptor or memory, so it is for threads that may block.
 pub(crate) fn patiently<T>(mut open: impl FnMut() -> io::Result<T>) -> io::Result<T> {
     for _ in 0..3000 {
         match open() {
-            Err(error) if out_of_descriptors(&error) => std::thread::sleep(Duration::from_millis(20)),
+            Err(error) if out_of_descriptors(&error) || error.kind() == ErrorKind::OutOfMemory => {
+                std::thread::sleep(Duration::from_millis(20))
+            }
             other => return other,
         }
     }

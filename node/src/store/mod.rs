@@ -6,17 +6,21 @@
 
 pub(crate) mod disk;
 mod error;
+mod mount;
 mod read;
 mod write;
 
 pub use disk::{Space, allocate, space};
 pub use error::StoreError;
+pub(crate) use mount::Sharing;
+pub use mount::{has_locks, is_noexec, is_on_network, is_over_quota};
 
 use error::FORMAT;
 use rustc_hash::FxHashMap;
 use sapwood_protocol::{Blob, BlobId};
 use std::fs;
 use std::io::ErrorKind;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -73,11 +77,13 @@ pub(crate) fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Store {
+    /// The folder becomes private to this user, whatever the modes of the files that are put in it.
     pub fn open(dir: &Path) -> Result<Store, StoreError> {
         let dir = std::path::absolute(dir).map_err(StoreError::at(dir))?;
         let (blobs, staging) = (dir.join("blobs"), dir.join("staging"));
-        fs::create_dir_all(&blobs).map_err(StoreError::at(&blobs))?;
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(&blobs).map_err(StoreError::at(&blobs))?;
         check_format(&dir.join("format"))?;
+        disk::close_to_others(&dir);
         disk::remove_tree(&staging)
             .and_then(|()| fs::create_dir(&staging))
             .map_err(StoreError::at(&staging))?;

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
+use std::os::unix::fs::DirBuilderExt;
 use std::path::{Path, PathBuf};
 use std::time::UNIX_EPOCH;
 
@@ -31,7 +32,7 @@ pub fn remove(path: &Path) -> io::Result<()> {
 pub fn for_evidence(path: &Path) -> io::Result<PathBuf> {
     let folder =
         path.with_file_name(format!("damaged-{}", UNIX_EPOCH.elapsed().unwrap_or_default().as_millis()));
-    fs::create_dir(&folder).map(|()| folder)
+    fs::DirBuilder::new().mode(0o700).create(&folder).map(|()| folder)
 }
 
 /// Keeps a file that is about to be replaced. That takes no room where the filesystem has hard links.

@@ -1,8 +1,9 @@
 //! Room on a full disk. Deleting a job takes a commit, so a file is kept whose blocks pay for that one.
 
 use super::folder::beside;
-use sapwood_node::store::{Store, allocate, space};
+use sapwood_node::store::{Store, allocate, is_over_quota, space};
 use std::fs::{self, File};
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 const SUFFIX: &str = "-reserve";
@@ -13,7 +14,8 @@ const START_BYTES: u64 = 256 << 10;
 /// Gives up a little of the reserve if the root could not otherwise start.
 pub fn make_room_to_start(journal: &Path) {
     let path = beside(journal, SUFFIX);
-    if space(&path).is_some_and(|space| space.free < START_BYTES)
+    if space(&path)
+        .is_some_and(|space| space.free < START_BYTES || journal.parent().is_some_and(is_over_quota))
         && let Ok(file) = File::options().write(true).open(path)
     {
         let _ = file.metadata().and_then(|size| file.set_len(size.len().saturating_sub(START_BYTES)));
@@ -38,7 +40,8 @@ impl Reserve {
         let has_room = || space(store.staging()).is_none_or(|it| it.free >= self.size * 3 / 2 - self.held);
         if self.held < self.size && has_room() {
             self.held = self.size;
-            if File::create(&self.path).and_then(|file| allocate(&file, self.size)).is_err() {
+            let file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&self.path);
+            if file.and_then(|file| allocate(&file, self.size)).is_err() {
                 self.release(store);
             }
         }

@@ -3,7 +3,10 @@
 use super::format::FORMAT;
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, OpenFlags, Row};
+use sapwood_node::store::is_on_network;
 use sapwood_protocol::{JobId, TaskIndex};
+use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::Path;
 use std::time::Duration;
 
@@ -128,20 +131,28 @@ pub fn each_row<E: From<rusqlite::Error>>(
 }
 
 pub fn connect(path: &Path) -> rusqlite::Result<Connection> {
-    let db = Connection::open(path)?;
-    db.busy_timeout(PATIENCE)?;
+    // SQLite gives its other files the mode of this one, and tells why if it cannot be made.
+    let _ = File::options().write(true).create_new(true).mode(0o600).open(path);
+    let db = open(path, OpenFlags::default())?;
     db.set_prepared_statement_cache_capacity(STATEMENTS_KEPT);
     Ok(db)
 }
 
 /// A connection that leaves the main file and the log as they are.
 pub fn look_at(path: &Path) -> rusqlite::Result<Connection> {
-    let db = Connection::open_with_flags(
+    let db = open(path, OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX)?;
+    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
+    Ok(db)
+}
+
+fn open(path: &Path, flags: OpenFlags) -> rusqlite::Result<Connection> {
+    // The log's index is usually a mapped file, which is unsafe over a network. `unix-excl` keeps it in memory.
+    let db = Connection::open_with_flags_and_vfs(
         path,
-        OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX,
+        flags,
+        if is_on_network(path) { "unix-excl" } else { "unix" },
     )?;
     db.busy_timeout(PATIENCE)?;
-    db.set_db_config(DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true)?;
     Ok(db)
 }
 
