@@ -251,3 +251,18 @@ fn adaptive_sharing_wins_the_lectures_table_10() {
     let times: Vec<f64> = runs.iter().map(|run| run.metrics.mean_turnaround_s).collect();
     assert!(times[1..].iter().all(|&other| times[0] < other), "{times:?}");
 }
+
+#[test]
+fn a_preempted_job_is_replayed_once() {
+    let line =
+        |(runtime, status)| format!("1 0 -1 {runtime} 2 -1 -1 2 120 -1 {status} -1 -1 -1 1 -1 -1 -1\n");
+    let log = Log::parse(&[(100, 1), (60, 2), (40, 3), (5, 4)].map(line).concat()).unwrap();
+    assert_eq!(log.records.iter().map(|record| record.runtime).collect::<Vec<_>>(), [100.0]);
+    assert_eq!(log.skipped.count(), 3);
+}
+
+#[test]
+fn the_suggested_sacct_line_reaches_back_past_midnight() {
+    let advice = Log::parse("nothing").unwrap_err().to_string();
+    assert!(advice.contains(" -S now-30days "), "{advice}");
+}

@@ -121,6 +121,23 @@ fn link_costs_come_from_the_sizes_of_files() {
 }
 
 #[test]
+fn a_wfformat_task_takes_its_cores() {
+    let old = |name| json!({"name": name, "runtime": 10, "cores": 2.0});
+    let run = |id| json!({"id": id, "runtimeInSeconds": 10, "coreCount": 2});
+    let specification = json!({"tasks": [{"id": "a"}, {"id": "b"}]});
+    for workflow in [
+        json!({"tasks": [old("a"), old("b")]}),
+        json!({"specification": specification, "execution": {"tasks": [run("a"), run("b")]}}),
+    ] {
+        for (slots, makespan) in [(4, 10.0), (3, 20.0), (1, 20.0)] {
+            let file = json!({"workflow": workflow}).to_string();
+            let report = sim_on(&format!("dag --slots {slots} --policy lspan"), "w.json", file).unwrap();
+            assert_eq!(each(&report, "makespan_s"), [makespan], "{slots} slots");
+        }
+    }
+}
+
+#[test]
 fn wfformat_reads_the_same_however_it_is_saved() {
     let text = format!("\u{feff}{:#}", fork()).replace('\n', "\r\n");
     let clean = sim_on("dag --slots 2", "w.json", fork().to_string()).unwrap();

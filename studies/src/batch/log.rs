@@ -42,6 +42,8 @@ pub(super) enum RecordError {
     Missing(&'static str),
     #[error("a step of a job")]
     Step,
+    #[error("a part of a job that was preempted")]
+    Part,
     #[error("never started")]
     NeverStarted,
     #[error("still running")]

@@ -5,8 +5,7 @@ use super::sacct_time::{length, timestamp};
 use anyhow::{Result, bail};
 use std::collections::BTreeMap;
 
-pub(super) const COMMAND: &str =
-    "sacct -a -X --parsable2 -o JobID,Submit,Start,End,Elapsed,AllocCPUS,Timelimit,State,Partition";
+pub(super) const COMMAND: &str = "sacct -a -X --parsable2 -S now-30days -o JobID,Submit,Start,End,Elapsed,AllocCPUS,Timelimit,State,Partition";
 const TITLE_LINES_MAX: usize = 50;
 
 pub(super) struct Header {

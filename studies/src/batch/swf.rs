@@ -62,6 +62,11 @@ fn record(fields: &[&str], line: usize) -> Result<Record, RecordError> {
         Ok(_) => Err(RecordError::OutOfRange(position, name)),
         Err(_) => Err(RecordError::NotANumber(position, name)),
     };
+    let status = field(11, "status")?;
+    // Such a job also has a line for the whole of it.
+    if status.is_some_and(|status| (2.0..=4.0).contains(&status)) {
+        return Err(RecordError::Part);
+    }
     let submit = field(2, "submit time")?.ok_or(RecordError::Missing("submit time"))?;
     let runtime = field(4, "runtime")?.ok_or(RecordError::Missing("runtime"))?;
     let processors =
@@ -76,7 +81,7 @@ fn record(fields: &[&str], line: usize) -> Result<Record, RecordError> {
         runtime,
         processors: processors as u32,
         requested_time: field(9, "requested time")?.filter(|&seconds| seconds > 0.0),
-        completed: field(11, "status")? == Some(1.0),
+        completed: status == Some(1.0),
         queue: field(15, "queue")?.map(|queue| queue as u32),
     })
 }

@@ -5,7 +5,7 @@ use super::workload::{Draft, Workload, assumed_seconds, one_slot};
 use anyhow::{Context, Result, bail, ensure};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_protocol::units::show_seconds;
-use sapwood_protocol::{CPU, Slots};
+use sapwood_protocol::{CPU, Slots, WHOLE};
 use sapwood_schedulers::dag::TaskIndex;
 use serde::Deserialize;
 
@@ -40,6 +40,8 @@ struct Entry {
     id: Option<Label>,
     runtime: Option<f64>,
     runtime_in_seconds: Option<f64>,
+    cores: Option<serde_json::Value>,
+    core_count: Option<serde_json::Value>,
     parents: Option<Vec<Label>>,
     children: Option<Vec<Label>>,
     files: Option<Vec<File>>,
@@ -94,6 +96,11 @@ impl Entry {
         self.runtime_in_seconds.or(self.runtime)
     }
 
+    /// Some writers give `2.0`.
+    fn cores(&self) -> Option<u64> {
+        Some(self.core_count.as_ref().or(self.cores.as_ref())?.as_f64()?.ceil() as u64)
+    }
+
     /// Its inputs or its outputs, each once, with their sizes.
     fn linked<'a>(&'a self, link: &str, sizes: &FxHashMap<&str, f64>) -> FxHashMap<FileKey<'a>, f64> {
         let is_linked = |file: &&File| file.link.as_ref().is_some_and(|own| own.eq_ignore_ascii_case(link));
@@ -121,25 +128,37 @@ pub fn read(json: &str, slots: &Slots, kinds: &[(String, String)]) -> Result<Wor
     }
 
     let executed = body.execution.iter().flat_map(|section| &section.tasks);
-    let executed: FxHashMap<_, _> =
-        executed.filter_map(|entry| text(&entry.id).zip(entry.seconds())).collect();
+    let executed: FxHashMap<_, _> = executed.filter_map(|entry| Some((text(&entry.id)?, entry))).collect();
     let runtimes: Vec<Option<f64>> = entries
         .iter()
         .zip(&names)
-        .map(|(entry, name)| executed.get(name).copied().or(entry.seconds()))
+        .map(|(entry, name)| executed.get(name).and_then(|run| run.seconds()).or(entry.seconds()))
         .collect();
     let assumed = assumed_seconds(runtimes.iter().flatten().copied());
     if let Some((start, _)) = kinds.iter().find(|rule| !names.iter().any(|name| starts_like(name, &rule.0))) {
         bail!("--kind: no task's name starts with {start:?}; the first task is {:?}", names[0]);
     }
     let mut draft = Draft::default();
-    for (name, seconds) in names.iter().zip(&runtimes) {
+    let (pool_cores, mut too_wide) = ((slots.get(CPU) / WHOLE).max(1), 0);
+    for ((name, seconds), entry) in names.iter().zip(&runtimes).zip(&entries) {
         let rule = kinds.iter().filter(|rule| starts_like(name, &rule.0)).max_by_key(|rule| rule.0.len());
-        let class = draft.class(one_slot(rule.map_or(CPU, |rule| &rule.1)));
+        let class = draft.class(match rule {
+            Some((_, kind)) if kind != CPU => one_slot(kind),
+            _ => {
+                let cores = executed.get(name).and_then(|run| run.cores()).or(entry.cores()).unwrap_or(1);
+                too_wide += usize::from(cores > pool_cores);
+                Slots::cpus(cores.clamp(1, pool_cores))
+            }
+        });
         draft.task((*name).to_owned(), class, seconds.unwrap_or(assumed));
     }
 
     let mut notes = Vec::new();
+    if too_wide > 0 {
+        notes.push(format!(
+            "{too_wide} tasks ask for more cores than --slots gives, and take all {pool_cores}"
+        ));
+    }
     let bytes = handovers(&entries, files.as_deref().unwrap_or_default())?;
     draft.edges = declared_edges(&entries, &names)?;
     if draft.edges.is_empty() && !bytes.is_empty() {
