@@ -16,8 +16,8 @@ exec sh -c "$2"
 "#;
 
 struct Lab {
+    root: Option<Server>,
     folder: tempfile::TempDir,
-    root: Option<Child>,
 }
 
 impl Lab {
@@ -32,15 +32,26 @@ impl Lab {
 
     fn with_root() -> Lab {
         let mut lab = Lab::new();
-        lab.root = Some(
-            lab.command("root --listen 127.0.0.1:0")
-                .stdout(Stdio::null())
-                .stderr(Stdio::null())
-                .spawn()
-                .unwrap(),
-        );
-        eventually(|| lab.path("root/client.ticket").exists() && lab.path("root/node.ticket").exists());
+        lab.start_root();
         lab
+    }
+
+    fn start_root(&mut self) {
+        self.root = Some(self.serve("root --listen 127.0.0.1:0"));
+        eventually(|| self.path("root/client.ticket").exists() && self.path("root/node.ticket").exists());
+    }
+
+    fn node(&self, name: &str, flags: &str) -> Server {
+        let node = self.serve(&format!("node --join root/node.ticket --slots 1 --name {name} {flags}"));
+        eventually(|| {
+            let tree: Value = serde_json::from_str(&self.expect(0, "tree --json").0).unwrap();
+            tree["nodes"].as_array().unwrap().iter().any(|node| node["name"] == name)
+        });
+        node
+    }
+
+    fn serve(&self, line: &str) -> Server {
+        Server(self.command(line).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap())
     }
 
     fn path(&self, name: &str) -> PathBuf {
@@ -83,11 +94,11 @@ impl Lab {
     }
 }
 
-impl Drop for Lab {
+struct Server(Child);
+
+impl Drop for Server {
     fn drop(&mut self) {
-        if let Some(root) = &mut self.root {
-            let _ = root.kill().and_then(|()| root.wait());
-        }
+        let _ = self.0.kill().and_then(|()| self.0.wait());
     }
 }
 
@@ -122,7 +133,25 @@ fn run_borrows_hosts_and_leaves_nothing() {
     assert_eq!(out, "alder\n");
     assert!(err.contains("down failed: ssh: connect to host down"), "{err}");
     assert_eq!(lab.path("tmp").read_dir().unwrap().count(), 0);
-    assert!(lab.expect(3, "run --ssh down --listen 127.0.0.1:0 -- true").1.contains("no host"));
+    assert!(lab.expect(3, "run --ssh down --listen 127.0.0.1:0 --slots 0 -- true").1.contains("no host"));
+}
+
+#[test]
+fn run_goes_on_alone_when_its_only_host_is_down() {
+    let (out, err) = Lab::new().expect(0, "run --ssh down --listen 127.0.0.1:0 --slots 1 -- echo here");
+    assert_eq!(out, "here\n");
+    assert!(err.contains("down failed") && err.contains("going on"), "{err}");
+}
+
+#[test]
+fn a_dropped_login_is_tried_again_and_a_refused_one_is_not() {
+    let lab = Lab::with_root();
+    let closed = "echo 'kex_exchange_identification: Connection closed by remote host' >&2; exit 255";
+    lab.program("ssh", &format!("echo >>tries; [ $(wc -l <tries) -gt 2 ] || {{ {closed}; }}{SSH}"));
+    assert_eq!(lab.states(0, "--stop alder"), ["alder absent"]);
+    lab.program("ssh", &format!("echo >>tries; echo 'jump: Permission denied (publickey).' >&2; {closed}"));
+    assert_eq!(lab.states(3, "--stop alder"), ["alder failed"]);
+    assert_eq!(std::fs::read(lab.path("tries")).unwrap().len(), 3 + 1);
 }
 
 #[test]
@@ -177,4 +206,71 @@ fn no_allocation_is_requested_for_a_task_that_outlasts_it() {
     let (_, err) = lab.expect(0, "launch slurm --until-done -- --time 30");
     assert!(err.contains("tasks of 60 min do not fit in an allocation of 30 min"), "{err}");
     assert!(!lab.path("tries").exists());
+}
+
+#[test]
+fn a_job_on_another_cluster_is_watched_and_cancelled_there() {
+    for clusters in ["other", "all"] {
+        let lab = slurm_with("echo '7;other'");
+        let listing = "echo 'CLUSTER: other'; echo '7|PENDING|30:00|Priority'";
+        let squeue = format!("echo \"$@\" >>asked; case $* in *--clusters=other*) {listing};; esac");
+        lab.program("squeue", &squeue);
+        let line = format!("launch slurm --poll 50ms -- -M {clusters}");
+        let mut launcher = lab.command(&line).stderr(Stdio::null()).spawn().unwrap();
+        let read = |name| std::fs::read_to_string(lab.path(name)).unwrap_or_default();
+        eventually(|| read("asked").lines().count() >= 3);
+        rustix::process::kill_process(
+            rustix::process::Pid::from_child(&launcher),
+            rustix::process::Signal::TERM,
+        )
+        .unwrap();
+        assert_eq!(launcher.wait().unwrap().code(), Some(130));
+        assert_eq!(read("tries").len(), 1);
+        assert!(read("asked").lines().all(|line| line.contains("--me ")), "{}", read("asked"));
+        assert!(read("cancelled").contains("--clusters=other"));
+    }
+}
+
+/// The files that other users can reach and read.
+fn exposed(path: &std::path::Path) -> Vec<PathBuf> {
+    let Ok(about) = path.symlink_metadata() else { return Vec::new() };
+    match path.read_dir() {
+        _ if about.permissions().mode() & 0o077 == 0 => Vec::new(),
+        Ok(entries) => entries.flatten().flat_map(|entry| exposed(&entry.path())).collect(),
+        Err(_) => vec![path.to_owned()],
+    }
+}
+
+#[test]
+fn nothing_that_a_root_or_a_node_stores_is_open_to_others() {
+    let mut lab = Lab::new();
+    let folders = ["root", "state", "scratch"].map(|name| lab.path(name));
+    for folder in &folders {
+        std::fs::create_dir(folder).unwrap();
+        std::fs::set_permissions(folder, std::fs::Permissions::from_mode(0o1777)).unwrap();
+    }
+    lab.start_root();
+    let _node = lab.node("a", "--state state --scratch scratch");
+    std::fs::write(lab.path("secret"), vec![b'x'; 1 << 20]).unwrap();
+    lab.expect(0, "submit --wait --input secret --output copy -- cp secret copy");
+    assert_eq!(
+        folders.iter().flat_map(|folder| exposed(folder)).collect::<Vec<_>>(),
+        [""; 0].map(PathBuf::from)
+    );
+}
+
+#[test]
+fn a_copy_of_a_state_folder_makes_another_node() {
+    let lab = Lab::with_root();
+    let _a = lab.node("a", "--state a");
+    assert!(Command::new("cp").args(["-a", "a", "b"]).current_dir(&lab.folder).status().unwrap().success());
+    let _b = lab.node("b", "--state b");
+    let id = |name| std::fs::read_to_string(lab.path(name).join("identity")).unwrap()[..16].to_owned();
+    assert_ne!(id("a"), id("b"));
+    for name in ["a", "b"] {
+        assert_eq!(
+            lab.expect(0, &format!("submit --wait --on {name} -- printenv SAPWOOD_NODE")).0.trim(),
+            name
+        );
+    }
 }

@@ -14,7 +14,7 @@ use std::cell::Cell;
 use std::io::{self, BufRead, Read};
 use std::net::SocketAddr;
 use std::path::PathBuf;
-use std::time::Duration;
+use std::time::{Duration, UNIX_EPOCH};
 use tokio::sync::mpsc;
 
 const TICKET_MAX: u64 = 64 << 10;
@@ -56,6 +56,9 @@ pub struct Args {
     /// Leave before this time is up, and start no task whose --estimate does not fit
     #[arg(long, value_name = "T", value_parser = parse_duration, help_heading = "Leaving")]
     time_limit: Option<Duration>,
+    /// The same as a moment, in seconds since 1970
+    #[arg(long, value_name = "SECONDS", hide = true, conflicts_with = "time_limit")]
+    ends_at: Option<u32>,
     /// Leave after having had no work for this long
     #[arg(long, value_name = "T", value_parser = parse_duration, help_heading = "Leaving")]
     idle_exit: Option<Duration>,
@@ -87,6 +90,9 @@ impl Args {
         } else {
             Ticket::load(&self.join)?
         };
+        let left_until = |end| {
+            Duration::from_secs(u64::from(end)).saturating_sub(UNIX_EPOCH.elapsed().unwrap_or_default())
+        };
         Ok(NodeConfig {
             parent: self.parent,
             listen: self.listen,
@@ -97,7 +103,7 @@ impl Args {
             state: self.state,
             scratch: self.scratch,
             storage: self.storage,
-            time_limit: self.time_limit,
+            time_limit: self.time_limit.or(self.ends_at.map(left_until)),
             idle_exit: self.idle_exit,
             orphan_exit: self.orphan_exit,
             drain_time: self.drain_time,

@@ -1,8 +1,8 @@
 //! What every launcher needs of the system: signals, waiting, folders and this binary.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, Permissions};
 use std::io::{Read, Seek, SeekFrom};
-use std::os::unix::fs::DirBuilderExt;
+use std::os::unix::fs::{DirBuilderExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::process::{Child, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -51,6 +51,15 @@ pub fn private_folder(path: PathBuf) -> Result<PathBuf> {
     let made = DirBuilder::new().recursive(true).mode(0o700).create(&path);
     made.and_then(|()| std::path::absolute(&path))
         .with_context(|| format!("cannot create {}", path.display()))
+}
+
+/// Private, and removed when dropped.
+pub fn temporary_folder_in(parent: &Path) -> Result<tempfile::TempDir> {
+    let made = tempfile::Builder::new()
+        .prefix("sapwood-")
+        .permissions(Permissions::from_mode(0o700))
+        .tempdir_in(parent);
+    made.with_context(|| format!("cannot make a folder in {}", parent.display()))
 }
 
 pub fn this_binary() -> Result<PathBuf> {

@@ -100,8 +100,35 @@ scancel --batch --signal=TERM --me
 eventually queue_is_empty
 passed "a node in a user's own job knows the time left"
 
+cancel_all() { "$sapwood" jobs --json | jq '.[].job' | xargs -n 1 "$sapwood" cancel &>/dev/null || true; }
+cancel_all
+long=$("$sapwood" submit --estimate 48s -- true 2>out)
+sbatch --quiet --array 1-2 --time 1 --output slurm/array.txt \
+    --wrap "$sapwood launch allocation root/node.ticket --tag array --setup 'sleep 8'"
+both_joined() { "$sapwood" tree --json | jq -e '[.nodes[] | select(.tags | index("array"))] | length == 2' >/dev/null; }
+eventually both_joined
+expect 0 submit --wait --estimate 1s --range 1..4 -- sleep 0.3
+"$sapwood" tasks "$long" --json | jq -e '.state == "waiting"' >/dev/null || fail "a node thinks that it has more time"
+scancel --batch --signal=TERM --me
+eventually queue_is_empty
+passed "each job of an array knows the time that is left after its set-up"
+
+cancel_all
+expect 0 submit --needs gpu=1 --range 1..4 -- sleep 600
+tasks_on_gpus() { (($(pgrep -cf '^sleep 600') == $1)); }
+for shape in "4 --ntasks-per-node 2 --gpus-per-task 1" "4 --gpus 4 --ntasks-per-gpu 2" "3 --gpus 3 --cpus-per-task 2"; do
+    # shellcheck disable=SC2086
+    launch --max-allocations 1 -- --nodes 2 ${shape#* }
+    eventually tasks_on_gpus "${shape%% *}"
+    interrupt
+    eventually queue_is_empty
+    eventually tasks_on_gpus 0
+done
+passed "each machine's node gets all of its GPUs, however the job counts them"
+
 expect 3 launch slurm --poll 100ms -- --partition nowhere
 said 'invalid partition'
 expect 3 launch slurm --poll 300ms --max-allocations 1 --setup 'echo no such module; false'
 said 'no such module'
 passed "repeated failures of sbatch or of the job stop the launcher with their message"
+stop_root TERM

@@ -30,6 +30,7 @@ add_switch() {
 mkdir -p /run/sshd /run/netns
 # ssh and sshd find the home folder in passwd, so they get one that leads away from the real files.
 awk -F: -v OFS=: -v home="$HOME" '$3 == 0 { $6 = home } 1' /etc/passwd >passwd
+echo "guest:$(openssl passwd -6 sesame):4242:4242::$work/guest:/bin/sh" >>passwd
 mount --bind passwd /etc/passwd
 ssh-keygen -q -t ed25519 -N '' -f host_key
 ssh-keygen -q -t ed25519 -N '' -f user_key
@@ -42,6 +43,10 @@ PidFile none
 PermitUserRC no
 PasswordAuthentication no
 KbdInteractiveAuthentication no
+Match User guest
+    PubkeyAuthentication no
+    PasswordAuthentication yes
+    SetEnv TMPDIR=$work/guest
 END
 cat >ssh_config <<END
 IdentityFile $work/user_key
@@ -122,6 +127,42 @@ passed "--via puts a relay on a gateway that admits only ssh"
 expect 0 launch ssh inner --via gateway --stop
 eventually none_runs 'sapwood (node|launch)'
 passed "--stop ends the relay too"
+
+chmod 711 "$work"
+install -d -o 4242 guest
+ip -n inner address add 10.2.0.3/24 dev eth0
+printf 'Host inner2\n  HostName 10.2.0.3\n' >>ssh_config
+expect 3 launch ssh inner inner2 --via guest@gateway
+said '^gateway-relay +failed.*Permission denied.*only at a terminal'
+type_password() { eventually grep -q password: terminal && echo sesame && eventually grep -q exited terminal; }
+for options in "--slots 1" --stop; do
+    : >terminal
+    type_password | script --quiet --flush terminal >out \
+        --command "$sapwood launch ssh inner inner2 --via guest@gateway $options; echo exited \$?"
+    said 'exited 0'
+    (($(grep -c password: out) == 1)) || fail "the gateway asked more than once"
+    [[ $options == --stop ]] || round_trip inner2
+done
+eventually none_runs 'sapwood (node|launch)|^ssh[: ]'
+passed "a gateway asks for its password once, and without a terminal that fails at once"
+
+expect 0 launch ssh 10.2.0.2 --via 10.1.0.4 --stop --ssh-command \
+    "ssh -F /dev/null -i $work/user_key -oUserKnownHostsFile=$work/known_hosts" \
+    --remote-binary "$sapwood"
+passed "the options of --ssh-command reach the gateway"
+
+# A jump that admits two logins at a time.
+ip netns exec gateway "$(command -v sshd)" -f "$work/sshd_config" -E "$work/sshd.txt" -p 2222 -o MaxStartups=2
+printf 'Host far*\n  HostName 10.2.0.2\n  ProxyJump gateway:2222\n' >>ssh_config
+expect 0 launch ssh --stop 'far[1-10]' --remote-binary "$sapwood"
+said 'past MaxStartups' sshd.txt
+passed "logins that a ProxyJump drops are tried again"
+
+mount -t tmpfs -o noexec tmpfs open/.cache/sapwood
+expect 3 launch ssh open
+said 'noexec.*XDG_CACHE_HOME'
+umount open/.cache/sapwood
+passed "a home in which no program can run is named as the cause"
 
 expect 3 launch ssh fd00:1::2 --setup 'echo no such module; false'
 said 'failed.*no such module'

@@ -1,10 +1,10 @@
 #!/usr/bin/env bash
-# Tests `sapwood launch` against a real sshd and a real Slurm.
+# Tests `sapwood launch` against a real sshd and a real Slurm, and state folders on a cluster's kinds of filesystem.
 #
-#   tests/system/launch.sh [BINARY [ssh|slurm]]
+#   tests/system/launch.sh [BINARY [ssh|slurm|folders]]
 #
-# Needs root, and Debian's openssh-server, slurm-wlm, nftables, iproute2 and jq. Every server runs in network,
-# mount and process namespaces of the script's own, with its own keys and config, and ends with the script.
+# Needs root, and Debian's openssh-server, slurm-wlm, nftables, iproute2, bindfs and jq. Every server runs in
+# network, mount and process namespaces of the script's own, with its own keys and config, and ends with the script.
 set -euo pipefail
 
 if [[ ${1:-} != --inside ]]; then
@@ -14,8 +14,8 @@ if [[ ${1:-} != --inside ]]; then
     binary=$(realpath "${1:-$(dirname "$0")/../../target/debug/sapwood}")
     work=$(mktemp -d)
     trap 'rm -rf "$work"' EXIT
-    timeout --signal=KILL 300 unshare --net --mount --pid --fork --kill-child --mount-proc \
-        "$0" --inside "$binary" "$work" "${2:-ssh slurm}"
+    timeout --signal=KILL 600 unshare --net --mount --pid --fork --kill-child --mount-proc \
+        "$0" --inside "$binary" "$work" "${2:-ssh slurm folders}"
     exit
 fi
 

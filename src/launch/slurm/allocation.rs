@@ -13,7 +13,7 @@ use sapwood_transport::{Ticket, host_name};
 use super::args::Lifetime;
 use super::commands;
 use crate::launch::node::{Launch, NodeFolder, NodeOptions};
-use crate::launch::process::{catch_signals, interrupted, time_argument, wait_for};
+use crate::launch::process::{catch_signals, interrupted, temporary_folder_in, wait_for};
 
 const RECALL_POLL: Duration = Duration::from_secs(2);
 
@@ -58,13 +58,15 @@ pub fn run(mut args: Args) -> Result<()> {
     let host = variable("SLURMD_NODENAME").unwrap_or_else(host_name);
     arguments.push(format!("--name={}-{host}", tag_of(&job)));
     // Slurm sets this from 23.02 on.
-    let end = variable("SLURM_JOB_END_TIME")
-        .and_then(|end| SystemTime::UNIX_EPOCH.checked_add(Duration::from_secs(end.parse().ok()?)));
-    let by_clock = end.and_then(|end| end.duration_since(SystemTime::now()).ok());
-    let left = commands::time_left(&job).or_else(|error| by_clock.map(Some).ok_or(error))?;
-    arguments.extend(left.map(|left| format!("--time-limit={}", time_argument(left))));
+    let by_slurm =
+        variable("SLURM_JOB_END_TIME").and_then(|end| Some(Duration::from_secs(end.parse().ok()?)));
+    // As a moment, since the set-up comes between now and the node's start.
+    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    let end = commands::time_left(&job).map(|left| Some(now + left?));
+    let end = end.or_else(|error| by_slurm.map(Some).ok_or(error))?;
+    arguments.extend(end.map(|end| format!("--ends-at={}", end.as_secs())));
 
-    let folder = tempfile::TempDir::with_prefix("sapwood-").context("cannot make a temporary folder")?;
+    let folder = temporary_folder_in(&std::env::temp_dir())?;
     let home = NodeFolder(folder.path().to_owned());
     let (ticket, setup) = (&ticket.to_line(), args.node.setup.as_deref());
     let mut node =

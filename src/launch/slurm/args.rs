@@ -26,7 +26,7 @@ pub struct Args {
     /// A folder that the compute nodes see too, for the binary, the ticket and the logs [default: in your home]
     #[arg(long, value_name = "DIR")]
     pub(super) dir: Option<PathBuf>,
-    /// How often to look at the work and at the queue
+    /// How often to look at the work; a quiet queue is asked up to 12 times more rarely
     #[arg(long, value_name = "T", default_value = "5s", value_parser = parse_duration)]
     pub(super) poll: Duration,
     /// How long sbatch or squeue may take

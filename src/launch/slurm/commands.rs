@@ -1,5 +1,7 @@
 //! Slurm's own commands, each with a time limit, and the formats that they use.
 
+use std::collections::BTreeSet;
+use std::fmt;
 use std::io::{Read, Seek, Write};
 use std::os::unix::process::CommandExt;
 use std::process::Command;
@@ -8,6 +10,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use sapwood_protocol::units::show_seconds;
 
+use super::options::parse_time;
 use crate::launch::process::{interrupted, kill_group, tail, wait_for};
 
 const OUTPUT_MAX: u64 = 16 << 20;
@@ -20,9 +23,23 @@ pub enum Phase {
     Failed,
 }
 
+/// Each cluster numbers its own jobs. `None` is the cluster of this machine.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct JobId {
+    pub number: String,
+    cluster: Option<String>,
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        write!(out, "{}", self.number)?;
+        self.cluster.iter().try_for_each(|cluster| write!(out, " on {cluster}"))
+    }
+}
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Job {
-    pub id: String,
+    pub id: JobId,
     /// Slurm's word for it.
     pub state: String,
     pub time_limit: Option<Duration>,
@@ -43,13 +60,18 @@ impl Job {
 /// The jobs of one launcher. They share a name, so even one whose `sbatch` never answered is found.
 pub struct Slurm {
     pub job_name: String,
+    /// Where its jobs may be.
+    clusters: BTreeSet<Option<String>>,
     timeout: Duration,
     give_up: fn() -> bool,
 }
 
 impl Slurm {
-    pub fn new(timeout: Duration) -> Slurm {
-        Slurm { job_name: format!("sapwood-{:08x}", rand::random::<u32>()), timeout, give_up: interrupted }
+    /// `clusters` are those that `sbatch` is told to use, if any.
+    pub fn new(timeout: Duration, clusters: Vec<String>) -> Slurm {
+        let (job_name, clusters) =
+            (format!("sapwood-{:08x}", rand::random::<u32>()), clusters.into_iter().map(Some));
+        Slurm { job_name, clusters: clusters.collect(), timeout, give_up: interrupted }
     }
 
     /// From now on commands run in spite of Ctrl-C, and so get less time.
@@ -58,66 +80,99 @@ impl Slurm {
         self.give_up = || false;
     }
 
-    /// Returns the job's id.
-    pub fn submit(&self, arguments: &[String], script: &str) -> Result<String> {
+    pub fn submit(&mut self, arguments: &[String], script: &str) -> Result<JobId> {
         let mut sbatch = Command::new("sbatch");
         sbatch.args(arguments).arg("--parsable").arg(format!("--job-name={}", self.job_name));
         let printed = output_of(sbatch, script, self.timeout, self.give_up)?;
-        let id =
-            printed.lines().filter_map(|line| line.trim().split(';').next()?.parse::<u64>().ok()).next_back();
-        Ok(id.with_context(|| format!("sbatch printed no job id: {:?}", printed.trim()))?.to_string())
+        let read = |line: &str| {
+            let mut parts = line.trim().split(';');
+            let number = parts.next()?.parse::<u64>().ok()?.to_string();
+            Some(JobId { number, cluster: parts.next().filter(|name| !name.is_empty()).map(str::to_owned) })
+        };
+        let id = printed.lines().rev().find_map(read);
+        let id = id.with_context(|| format!("sbatch printed no job id: {:?}", printed.trim()))?;
+        self.clusters.insert(id.cluster.clone());
+        Ok(id)
     }
 
     /// Includes those that ended in the last few minutes.
     pub fn jobs(&self) -> Result<Vec<Job>> {
-        let name = format!("--name={}", self.job_name);
-        let listed = output_of(
-            squeue(&[&name, "--states=all", "--format=%A|%T|%l|%r"]),
-            "",
-            self.timeout,
-            self.give_up,
-        )?;
-        let job = |line: &str| match line.trim().splitn(4, '|').collect::<Vec<_>>()[..] {
-            [id, state, limit, reason] => Some(Job {
-                id: id.into(),
-                state: state.into(),
-                time_limit: parse_time(limit),
-                reason: reason.into(),
-            }),
-            _ => None,
-        };
-        Ok(listed.lines().filter_map(job).collect())
+        let mut jobs = Vec::new();
+        for cluster in self.clusters() {
+            let mut squeue = squeue(&["--me", "--states=all", "--format=%A|%T|%l|%r"]);
+            squeue.args(self.selection(cluster));
+            let job = |line: &str| match line.trim().splitn(4, '|').collect::<Vec<_>>()[..] {
+                [number, state, limit, reason] => Some(Job {
+                    id: JobId { number: number.into(), cluster: cluster.clone() },
+                    state: state.into(),
+                    time_limit: parse_time(limit),
+                    reason: reason.into(),
+                }),
+                _ => None,
+            };
+            jobs.extend(output_of(squeue, "", self.timeout, self.give_up)?.lines().filter_map(job));
+        }
+        Ok(jobs)
     }
 
     pub fn cancel_queued(&self) -> Result<()> {
-        output_of(self.scancel(&["--state=PENDING"]), "", self.timeout, self.give_up).map(drop)
+        self.cancel(&["--state=PENDING"])
     }
 
     pub fn cancel_all(&self) -> Result<()> {
-        output_of(self.scancel(&[]), "", self.timeout, self.give_up).map(drop)
+        self.cancel(&[])
     }
 
-    fn scancel(&self, arguments: &[&str]) -> Command {
-        let mut scancel = Command::new("scancel");
-        scancel.arg(format!("--name={}", self.job_name)).args(arguments);
-        scancel
+    /// What the user can run where [`Slurm::cancel_all`] failed.
+    pub fn cancel_line(&self) -> String {
+        let lines = self.clusters().map(|cluster| format!("scancel {}", self.selection(cluster).join(" ")));
+        lines.collect::<Vec<_>>().join("; ")
+    }
+
+    /// A cluster that fails does not spare the others.
+    fn cancel(&self, arguments: &[&str]) -> Result<()> {
+        let cancel_on = |cluster| {
+            let mut scancel = without_defaults("scancel");
+            scancel.args(self.selection(cluster)).args(arguments);
+            output_of(scancel, "", self.timeout, self.give_up).map(drop)
+        };
+        self.clusters().map(cancel_on).collect::<Vec<_>>().into_iter().collect()
+    }
+
+    fn clusters(&self) -> impl Iterator<Item = &Option<String>> {
+        self.clusters.iter().chain(self.clusters.is_empty().then_some(&None))
+    }
+
+    fn selection(&self, cluster: &Option<String>) -> Vec<String> {
+        let cluster = cluster.iter().map(|cluster| format!("--clusters={cluster}"));
+        std::iter::once(format!("--name={}", self.job_name)).chain(cluster).collect()
     }
 }
 
 /// `None` if the job has no limit.
 pub fn time_left(job: &str) -> Result<Option<Duration>> {
-    let squeue = squeue(&[&format!("--jobs={job}"), "--format=%L"]);
-    Ok(parse_time(&output_of(squeue, "", Duration::from_secs(60), interrupted)?))
+    let squeue = squeue(&[&format!("--jobs={job}"), "--format=%A|%L"]);
+    let listed = output_of(squeue, "", Duration::from_secs(60), interrupted)?;
+    // One job of an array has the array's own id, for which all of them are listed.
+    let left = listed.lines().find_map(|line| line.trim().strip_prefix(job)?.strip_prefix('|'));
+    Ok(parse_time(left.with_context(|| format!("squeue does not list job {job}"))?))
 }
 
 fn squeue(arguments: &[&str]) -> Command {
-    let mut squeue = Command::new("squeue");
+    let mut squeue = without_defaults("squeue");
     squeue.args(["--noheader", "--all"]).args(arguments);
-    // A user's defaults would filter or reformat the list.
-    for (name, _) in std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"SQUEUE_")) {
-        squeue.env_remove(name);
-    }
     squeue
+}
+
+/// A user's `SQUEUE_*` or `SCANCEL_*` would filter the jobs, or reformat their list.
+fn without_defaults(program: &str) -> Command {
+    let (mut command, prefix) = (Command::new(program), format!("{}_", program.to_uppercase()));
+    for (name, _) in
+        std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(prefix.as_bytes()))
+    {
+        command.env_remove(name);
+    }
+    command
 }
 
 /// Files stand in for pipes, so that a command that stalls can hold nothing up.
@@ -144,61 +199,4 @@ fn output_of(mut command: Command, input: &str, timeout: Duration, give_up: fn()
     stdout.rewind()?;
     stdout.take(OUTPUT_MAX).read_to_end(&mut printed)?;
     Ok(String::from_utf8_lossy(&printed).into_owned())
-}
-
-/// Takes `M`, `M:S`, `H:M:S`, `D-H`, `D-H:M` and `D-H:M:S`. Words such as `UNLIMITED` are `None`.
-pub fn parse_time(text: &str) -> Option<Duration> {
-    let numbers: Vec<u32> =
-        text.trim().split(['-', ':']).map(|part| part.parse().ok()).collect::<Option<_>>()?;
-    let scales: &[u64] = match (text.contains('-'), numbers.len()) {
-        (true, ..=4) => &[86_400, 3600, 60, 1],
-        (false, ..=2) => &[60, 1],
-        (false, 3) => &[3600, 60, 1],
-        _ => return None,
-    };
-    Some(Duration::from_secs(
-        numbers.iter().zip(scales).map(|(&number, scale)| u64::from(number) * scale).sum(),
-    ))
-}
-
-/// The time limit that these arguments of `sbatch` ask for. Slurm rounds it up to whole minutes.
-pub fn requested_time(arguments: &[String]) -> Option<Duration> {
-    let value_at = |at: usize| match arguments[at].as_str() {
-        "-t" | "--time" => arguments.get(at + 1).map(String::as_str),
-        argument => argument.strip_prefix("--time=").or(argument.strip_prefix("-t")),
-    };
-    let time = parse_time((0..arguments.len()).rev().find_map(value_at)?).filter(|time| !time.is_zero())?;
-    Some(Duration::from_secs(time.as_secs().next_multiple_of(60)))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn times_are_read_in_each_of_slurms_forms() {
-        for (text, seconds) in [
-            ("30", 1800),
-            ("1:05", 65),
-            ("2:00:01", 7201),
-            ("1-2", 93_600),
-            ("1-0:1", 86_460),
-            ("1-00:00:01\n", 86_401),
-        ] {
-            assert_eq!(parse_time(text), Some(Duration::from_secs(seconds)), "{text}");
-        }
-        assert_eq!(["UNLIMITED", "", "1:2:3:4"].map(parse_time), [None; 3]);
-    }
-
-    #[test]
-    fn the_last_time_argument_counts() {
-        let minutes = |line: &str| {
-            requested_time(&line.split(' ').map(str::to_owned).collect::<Vec<_>>())
-                .map(|time| time.as_secs() / 60)
-        };
-        assert_eq!(
-            ["-t 5 --time=1:00:00", "--time 0:10 -p x", "-t30", "--time-min=5", "-t 0"].map(minutes),
-            [Some(60), Some(1), Some(30), None, None]
-        );
-    }
 }

@@ -13,7 +13,9 @@ use sapwood_root::{Client, ClientError};
 
 use super::allocation::tag_of;
 use super::args::Args;
-use super::commands::{Job, Phase, Slurm, requested_time};
+use super::commands::{Job, JobId, Phase, Slurm};
+use super::options::{requested_clusters, requested_time};
+use super::pace::Pace;
 use super::plan::Offer;
 use crate::launch::node::LEAVE_TIME_MAX;
 use crate::launch::process::{interrupted, tail, wait_for};
@@ -30,6 +32,8 @@ const POLL_MIN: Duration = Duration::from_millis(50);
 struct Allocation {
     state: String,
     queued: bool,
+    /// Its nodes in the pool now.
+    nodes: usize,
     joined: bool,
     worked: bool,
     busy: bool,
@@ -56,11 +60,12 @@ pub struct Launcher<'a> {
     args: &'a Args,
     client: Arc<Client>,
     slurm: Slurm,
+    pace: Pace,
     script: String,
     folder: PathBuf,
     offer: Offer,
-    /// By job id, until they end.
-    allocations: BTreeMap<String, Allocation>,
+    /// Until they end.
+    allocations: BTreeMap<JobId, Allocation>,
     submitted: u64,
     /// An `sbatch` that gave no answer may have made a job all the same.
     unsure: bool,
@@ -77,7 +82,8 @@ impl<'a> Launcher<'a> {
         Launcher {
             args,
             client: Arc::new(client),
-            slurm: Slurm::new(args.slurm_timeout),
+            slurm: Slurm::new(args.slurm_timeout, requested_clusters(&args.sbatch)),
+            pace: Pace::new(args.poll.max(POLL_MIN)),
             script,
             folder,
             offer: Offer { time_limit: requested_time(&args.sbatch), labels, ..Offer::default() },
@@ -140,7 +146,7 @@ impl<'a> Launcher<'a> {
             self.slurm.cancel_all()
         });
         if let Err(error) = cancelled {
-            note(format_args!("{error:#}; run `scancel --name={}`", self.slurm.job_name));
+            note(format_args!("{error:#}; run `{}`", self.slurm.cancel_line()));
         }
     }
 
@@ -160,8 +166,11 @@ impl<'a> Launcher<'a> {
     fn look_at_pool(&mut self) -> Result<u64> {
         let (nodes, demand) = self.ask_root()?;
         for (id, allocation) in &mut self.allocations {
-            let tag = tag_of(id);
+            let tag = tag_of(&id.number);
             let own: Vec<_> = nodes.iter().filter(|node| node.tags.contains(&tag)).collect();
+            if std::mem::replace(&mut allocation.nodes, own.len()) != own.len() {
+                self.pace.stir();
+            }
             allocation.joined |= !own.is_empty();
             allocation.busy = own.iter().any(|node| node.running > 0);
             allocation.worked |= allocation.busy || own.iter().any(|node| node.done > 0);
@@ -185,12 +194,13 @@ impl<'a> Launcher<'a> {
 
     /// Returns whether the state of the queue is known.
     fn look_at_queue(&mut self) -> Result<bool> {
-        if self.allocations.is_empty() && !self.unsure {
+        if self.allocations.is_empty() && !self.unsure || !self.pace.is_due(Instant::now()) {
             return Ok(true);
         }
         let jobs = match self.slurm.jobs() {
             Ok(jobs) => jobs,
             Err(error) => {
+                self.pace.stir();
                 return self.squeue_failures.fail(QUEUE_FAILURES_MAX, &format!("{error:#}")).map(|()| false);
             }
         };
@@ -223,7 +233,7 @@ impl<'a> Launcher<'a> {
 
     fn note_end(&mut self, job: &Job) -> Result<()> {
         let Some(allocation) = self.allocations.remove(&job.id) else { return Ok(()) };
-        let log = self.folder.join(format!("{}.log", job.id));
+        let log = self.folder.join(format!("{}.log", job.id.number));
         let what = format!("allocation {}: {}", job.id, job.state.to_lowercase());
         if allocation.worked {
             self.job_failures = Streak::default();
@@ -255,11 +265,9 @@ impl<'a> Launcher<'a> {
             // A place in the queue is worth keeping over the gap between two steps of a workflow.
             let long_unneeded =
                 self.last_needed.elapsed() > self.args.lifetime.idle_exit || self.args.until_done;
-            if long_unneeded
-                && self.allocations.values().any(|allocation| allocation.queued)
-                && let Err(error) = self.slurm.cancel_queued()
-            {
-                note(format_args!("{error:#}"));
+            if long_unneeded && self.allocations.values().any(|allocation| allocation.queued) {
+                self.pace.stir();
+                self.slurm.cancel_queued().unwrap_or_else(|error| note(format_args!("{error:#}")));
             }
             return Ok(());
         }
@@ -271,6 +279,7 @@ impl<'a> Launcher<'a> {
         for _ in 0..if careful { needed.min(1) } else { needed }.saturating_sub(on_the_way).min(room) {
             let folder = self.folder.to_string_lossy().replace('%', "%%");
             let own = [format!("--output={folder}/%j.log"), "--no-requeue".to_owned()];
+            self.pace.stir();
             match self.slurm.submit(&[&own, &self.args.sbatch[..]].concat(), &self.script) {
                 Ok(id) => {
                     self.allocations.insert(id, Allocation { queued: true, ..Allocation::default() });

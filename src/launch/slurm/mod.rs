@@ -4,6 +4,8 @@ pub mod allocation;
 mod args;
 mod commands;
 mod launcher;
+mod options;
+mod pace;
 mod plan;
 
 use std::fs::Permissions;
@@ -75,11 +77,11 @@ fn batch_script(args: &Args, binary: &Path, ticket: &Path) -> String {
     words.extend(args.node.setup.as_ref().map(|setup| format!("--setup={setup}")));
     format!(
         r#"#!/bin/sh
-[ -x {binary} ] || {{ echo "$(hostname) cannot see" {binary} "; give --dir on a shared file system" >&2; exit 1; }}
+[ -e {binary} ] || {{ echo "$(hostname) cannot see" {binary} "; give --dir on a shared file system" >&2; exit 1; }}
+[ -x {binary} ] || {{ echo "$(hostname) cannot run" {binary} "; give a --dir that is not mounted noexec" >&2; exit 1; }}
 set -- {node}
-[ "${{SLURM_JOB_NUM_NODES:-1}}" -gt 1 ] || exec "$@"
-exec srun --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 --whole --overlap --cpu-bind=none --wait=0 --kill-on-bad-exit=0 "$@"
-"#,
+{spread}"#,
+        spread = include_str!("spread.sh"),
         binary = shell_word(&binary),
         node = shell_line(&words),
     )

@@ -17,7 +17,9 @@ use super::reach::probe;
 use super::session::READY;
 use super::tunnel::NodeEnd;
 use crate::launch::node::{LEAVE_TIME_MAX, Launch, Node, NodeFolder};
-use crate::launch::process::{catch_signals, interrupted, launch_folder, tail, wait_for};
+use crate::launch::process::{
+    catch_signals, interrupted, launch_folder, tail, temporary_folder_in, wait_for,
+};
 
 /// UDP that brings no answer in this time counts as blocked. It allows for three lost packets.
 const PROBE_TIME: Duration = Duration::from_millis(2500);
@@ -70,8 +72,8 @@ pub fn run() -> Result<()> {
     let Frame::Message(Message::Order(order)) = receiver.next()? else { bail!("the launcher sent no order") };
     let incoming = listen(receiver);
 
-    let temporary = (order.action == Action::StartTied).then(|| tempfile::TempDir::with_prefix("sapwood-"));
-    let temporary = temporary.transpose().context("cannot make a temporary folder")?;
+    let temporary = (order.action == Action::StartTied).then(|| temporary_folder_in(&std::env::temp_dir()));
+    let temporary = temporary.transpose()?;
     let home = NodeFolder(match &temporary {
         Some(folder) => folder.path().to_owned(),
         // Hosts may share a home folder.

@@ -10,6 +10,7 @@ use sapwood_protocol::Slots;
 use sapwood_transport::Ticket;
 
 use super::channel::{Action, Order, Outcome};
+use super::client::{SharedLogin, Ssh};
 use super::hosts::Host;
 use super::link::LinkPlan;
 use super::reach::{Reach, probe};
@@ -19,7 +20,7 @@ use crate::launch::process::{fingerprint, this_binary, time_argument};
 
 const LOGINS_AT_ONCE: usize = 32;
 /// sshd starts to drop connections when 10 are logging in.
-const LOGINS_AT_ONCE_THROUGH_GATEWAY: usize = 8;
+const LOGINS_AT_ONCE_THROUGH_PROXY: usize = 8;
 const ROOT_PATIENCE: Duration = Duration::from_secs(5);
 
 pub struct Fleet<'a> {
@@ -45,41 +46,59 @@ impl Fleet<'_> {
         let root =
             (self.action != Action::Stop).then(|| probe(self.ticket, &[], ROOT_PATIENCE)).transpose()?;
         let binary = self.binary()?;
-        let alone = self.hosts.len() == 1;
-        let plan = |host: &Host, node: &NodeOptions, parents: &[String]| LinkPlan {
+        let at_terminal = std::io::stderr().is_terminal();
+        let mut ssh = Ssh {
+            program: self.reach.ssh_command.clone(),
+            may_prompt: at_terminal,
+            gateway: self.reach.via.clone(),
+            shared: None,
+        };
+        let shared = self.reach.via.as_ref().map_or(Ok(None), |gateway| SharedLogin::open(&ssh, gateway));
+        ssh.shared = shared.iter().flatten().find_map(SharedLogin::socket);
+        let plan = |host: &Host, node: &NodeOptions, parents: &[String], may_prompt| LinkPlan {
             login: Login {
-                ssh: self.reach.ssh_command.clone(),
+                ssh: Ssh { may_prompt, ..ssh.clone() },
                 host: host.clone(),
-                jump: self.reach.via.clone().filter(|gateway| gateway.label() != host.label()),
-                may_prompt: alone && std::io::stderr().is_terminal(),
                 binary: binary.clone(),
             },
             order: self.order_for(host, node, parents),
             root,
             patience: self.orphan_exit,
         };
-        let for_hosts = |parents: &[String], at_once| {
-            side_by_side(self.hosts, at_once, |host| carry_out(&plan(host, self.node, parents), &told))
+        let for_hosts = |parents: &[String]| {
+            let may_prompt = at_terminal && self.hosts.len() == 1;
+            let start = |host: &Host| carry_out(&plan(host, self.node, parents, may_prompt), &told);
+            side_by_side(self.hosts, self.logins_at_once(&ssh), start)
         };
-        let Some(gateway) = &self.reach.via else { return Ok(for_hosts(&[], LOGINS_AT_ONCE)) };
+        let Some(gateway) = &self.reach.via else { return Ok(for_hosts(&[])) };
 
         let relays_only = NodeOptions {
             slots: Some(Slots::cpus(0)),
             site: self.node.site.clone(),
             ..NodeOptions::default()
         };
-        let mut relay = plan(&Host { slots: None, ..gateway.clone() }, &relays_only, &[]);
-        relay.login.may_prompt = std::io::stderr().is_terminal();
+        let mut relay = plan(&Host { slots: None, ..gateway.clone() }, &relays_only, &[], at_terminal);
         relay.order.name += "-relay";
         relay.order.arguments.push(format!("--listen=:{}", self.reach.via_port));
-        if self.action == Action::Stop {
-            // The hosts go first, since their last results pass through the relay.
-            let reports = for_hosts(&[], LOGINS_AT_ONCE_THROUGH_GATEWAY);
-            return Ok(std::iter::once(carry_out(&relay, &told)).chain(reports).collect());
-        }
-        let relay = carry_out(&relay, &told);
+        let relay = match &shared {
+            Err(error) => {
+                let failed = Report {
+                    name: relay.order.name,
+                    outcome: Outcome::Failed(format!("{error:#}")),
+                    link: None,
+                };
+                told(&failed);
+                failed
+            }
+            Ok(_) if self.action == Action::Stop => {
+                // The hosts go first, since their last results pass through the relay.
+                let reports = for_hosts(&[]);
+                return Ok(std::iter::once(carry_out(&relay, &told)).chain(reports).collect());
+            }
+            Ok(_) => carry_out(&relay, &told),
+        };
         let reports = match &relay.outcome {
-            Outcome::Running { addresses, .. } => for_hosts(addresses, LOGINS_AT_ONCE_THROUGH_GATEWAY),
+            Outcome::Running { addresses, .. } => for_hosts(addresses),
             _ => {
                 let outcome = Outcome::Failed("not tried, since the gateway failed".into());
                 self.hosts
@@ -89,6 +108,17 @@ impl Fleet<'_> {
             }
         };
         Ok(std::iter::once(relay).chain(reports).collect())
+    }
+
+    /// Judges by a sample of the hosts. A login that is dropped all the same is tried again.
+    fn logins_at_once(&self, ssh: &Ssh) -> usize {
+        if ssh.gateway.is_some() || self.hosts.len() <= LOGINS_AT_ONCE_THROUGH_PROXY {
+            return LOGINS_AT_ONCE;
+        }
+        let sample: Vec<Host> =
+            self.hosts.iter().step_by(self.hosts.len().div_ceil(LOGINS_AT_ONCE)).cloned().collect();
+        let is_proxied = side_by_side(&sample, LOGINS_AT_ONCE, |host| ssh.is_proxied(host)).contains(&true);
+        if is_proxied { LOGINS_AT_ONCE_THROUGH_PROXY } else { LOGINS_AT_ONCE }
     }
 
     fn order_for(&self, host: &Host, node: &NodeOptions, parents: &[String]) -> Order {
@@ -128,11 +158,11 @@ fn this_system() -> String {
     }
 }
 
-fn side_by_side(hosts: &[Host], at_once: usize, work: impl Fn(&Host) -> Report + Sync) -> Vec<Report> {
+fn side_by_side<T: Send>(hosts: &[Host], at_once: usize, work: impl Fn(&Host) -> T + Sync) -> Vec<T> {
     let waiting = Mutex::new(hosts.iter().enumerate());
     let take = || waiting.lock().unwrap_or_else(PoisonError::into_inner).next();
     let work_on = || std::iter::from_fn(take).map(|(at, host)| (at, work(host))).collect::<Vec<_>>();
-    let mut reports: Vec<(usize, Report)> = std::thread::scope(|scope| {
+    let mut reports: Vec<(usize, T)> = std::thread::scope(|scope| {
         let workers: Vec<_> = (0..at_once.min(hosts.len())).map(|_| scope.spawn(work_on)).collect();
         workers
             .into_iter()

@@ -78,13 +78,6 @@ impl Host {
     pub fn label(&self) -> String {
         self.port.map_or_else(|| self.name.clone(), |port| format!("{}:{port}", self.name))
     }
-
-    /// As `ssh -J` takes it.
-    pub fn as_jump(&self) -> String {
-        let user = self.user.as_ref().map_or(String::new(), |user| format!("{user}@"));
-        let name = if self.name.contains(':') { format!("[{}]", self.name) } else { self.name.clone() };
-        format!("{user}{name}{}", self.port.map_or(String::new(), |port| format!(":{port}")))
-    }
 }
 
 /// Hosts in the order given. One that is named again counts once.
@@ -197,11 +190,10 @@ mod tests {
         let mut list = HostList::default();
         list.add_file(text)?;
         let show = |host: &Host| {
-            format!(
-                "{}{}",
-                host.slots.as_ref().map_or(String::new(), |slots| format!("{slots}/")),
-                host.as_jump()
-            )
+            let slots = host.slots.as_ref().map_or(String::new(), |slots| format!("{slots}/"));
+            let user = host.user.as_ref().map_or(String::new(), |user| format!("{user}@"));
+            let name = if host.name.contains(':') { format!("[{}]", host.name) } else { host.name.clone() };
+            format!("{slots}{user}{name}{}", host.port.map_or(String::new(), |port| format!(":{port}")))
         };
         Ok(list.hosts.iter().map(show).collect())
     }

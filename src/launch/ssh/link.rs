@@ -120,7 +120,9 @@ impl Link {
             return;
         }
         self.served = Some(Instant::now());
-        self.plan.login.may_prompt = false;
+        self.plan.login.ssh.may_prompt = false;
+        // Its folder goes with the launcher, and anyone could make that path anew.
+        self.plan.login.ssh.shared = None;
         if self.plan.order.action == Action::Start {
             self.plan.order.action = Action::Resume;
         }

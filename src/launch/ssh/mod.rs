@@ -8,6 +8,7 @@
 
 pub mod agent;
 mod channel;
+mod client;
 mod fleet;
 mod hosts;
 pub mod link;
@@ -163,7 +164,7 @@ impl RunHosts {
         (!self.is_empty()).then(|| (Ipv4Addr::UNSPECIFIED, 0).into())
     }
 
-    /// Blocks until every host has answered. It is an error only if no host gives a node.
+    /// Blocks until every host has answered. It is an error only if no host gives a node and the root has no slots.
     pub fn borrow(&self, root: &Client) -> Result<TiedNodes> {
         if self.is_empty() {
             return Ok(TiedNodes(Vec::new()));
@@ -190,7 +191,20 @@ impl RunHosts {
             .take(hosts.len())
             .any(|report| matches!(report.outcome, Outcome::Running { .. }));
         let nodes = TiedNodes(reports.into_iter().filter_map(|report| report.link).collect());
-        any_runs.then_some(nodes).ok_or_else(|| NoRoot("no host could start a node".into()).into())
+        if any_runs {
+            return Ok(nodes);
+        }
+        if root.tree()?.nodes.iter().all(|node| node.slots == 0) {
+            bail!(NoRoot("no host could start a node".into()));
+        }
+        note("no host could start a node; going on with this machine");
+        Ok(TiedNodes(Vec::new()))
+    }
+}
+
+impl TiedNodes {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 }
 

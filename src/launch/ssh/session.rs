@@ -3,9 +3,8 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read};
 use std::os::fd::OwnedFd;
-use std::os::unix::process::CommandExt;
 use std::path::PathBuf;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -13,6 +12,7 @@ use sapwood_protocol::text::shell_word;
 use serde::{Deserialize, Serialize};
 
 use super::channel::{Receiver, Sender, TimeoutReader};
+use super::client::{LOGIN_SILENCE, Ssh};
 use super::hosts::Host;
 use crate::launch::process::{tail, wait_for};
 
@@ -20,8 +20,8 @@ use crate::launch::process::{tail, wait_for};
 const WANTS_BINARY: &str = "sapwood wants its binary";
 pub const READY: &str = "sapwood is ready";
 const CHATTER_MAX: u64 = 1 << 20;
-/// Enough to type a password, or for the end of the binary to cross a slow link.
-const LOGIN_SILENCE: Duration = Duration::from_secs(120);
+/// The mean pauses, in seconds, before a login that sshd dropped is tried again.
+const RETRY_PAUSES: [f64; 5] = [0.5, 1.0, 2.0, 4.0, 8.0];
 const EXIT_WAIT: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -34,12 +34,8 @@ pub enum Binary {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Login {
-    /// A shell command, such as `ssh -F config`.
-    pub ssh: String,
+    pub ssh: Ssh,
     pub host: Host,
-    pub jump: Option<Host>,
-    /// Whether ssh may ask at the terminal.
-    pub may_prompt: bool,
     pub binary: Binary,
 }
 
@@ -50,8 +46,23 @@ pub struct Session {
 
 impl Login {
     pub fn open(&self) -> Result<(Session, Sender, Receiver)> {
+        for pause in RETRY_PAUSES {
+            match self.open_once() {
+                Err(error) if !self.ssh.may_prompt && was_dropped(&error.to_string()) => {
+                    std::thread::sleep(Duration::from_secs_f64(pause * rand::random_range(0.5..1.5)));
+                }
+                opened => return opened,
+            }
+        }
+        self.open_once()
+    }
+
+    fn open_once(&self) -> Result<(Session, Sender, Receiver)> {
         let errors = tempfile::tempfile().context("cannot make a temporary file")?;
-        let mut ssh = self.command().stderr(errors.try_clone()?).spawn().context("cannot run sh")?;
+        let mut command = self.ssh.command(&self.host, &[]);
+        command.arg(format!("exec sh -c {}", shell_word(&self.binary.script())));
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(errors.try_clone()?);
+        let mut ssh = command.spawn().context("cannot run sh")?;
         let pipes = ssh.stdin.take().map(OwnedFd::from).zip(ssh.stdout.take().map(OwnedFd::from));
         let (output, input) = pipes.context("ssh has no pipes")?;
         let mut session = Session { ssh, errors };
@@ -59,25 +70,8 @@ impl Login {
             (File::from(output), TimeoutReader { input: input.into(), silence: LOGIN_SILENCE });
         match self.bring_up(&mut output, &mut input) {
             Ok(()) => Ok((session, Sender::new(output), Receiver::new(input.input))),
-            Err(error) => Err(anyhow!(self.with_advice(session.explain(&format!("{error:#}"))))),
+            Err(error) => Err(anyhow!(self.ssh.with_advice(session.explain(&format!("{error:#}"))))),
         }
-    }
-
-    fn command(&self) -> Command {
-        let mut command = Command::new("sh");
-        // A tunnel must outlive the terminal at which its password was typed.
-        command.arg("-c").arg(format!("trap '' HUP; exec {} \"$@\"", self.ssh)).args(["ssh", "-T"]);
-        command.args(["-oRemoteCommand=none", "-oConnectTimeout=20", "-oServerAliveInterval=15"]);
-        if !self.may_prompt {
-            // In a group of its own it misses the terminal's Ctrl-C, so the node can be ended in good order.
-            command.arg("-oBatchMode=yes").process_group(0);
-        }
-        command.args(self.jump.as_ref().map(|jump| format!("-J{}", jump.as_jump())));
-        command.args(self.host.user.as_ref().map(|user| format!("-l{user}")));
-        command.args(self.host.port.map(|port| format!("-p{port}")));
-        command.arg(&self.host.name).arg(format!("exec sh -c {}", shell_word(&self.binary.script())));
-        command.env_remove("SAPWOOD_TICKET").stdin(Stdio::piped()).stdout(Stdio::piped());
-        command
     }
 
     fn bring_up(&self, output: &mut File, input: &mut TimeoutReader) -> Result<()> {
@@ -96,19 +90,21 @@ impl Login {
         }
         bail!("ssh ended before sapwood started")
     }
+}
 
-    fn with_advice(&self, cause: String) -> String {
-        let advice = if cause.contains("Host key verification failed") {
-            "log in once with ssh to check the host's key"
-        } else if cause.contains("Permission denied (") && !self.may_prompt {
-            "load a key with ssh-add; ssh may ask for a password only with one host, at a terminal"
-        } else if cause.contains("GLIBC_") || cause.contains("Exec format error") {
-            "give a static build for this host with --binary, or an installed one with --remote-binary"
-        } else {
-            return cause;
-        };
-        format!("{cause} ({advice})")
-    }
+/// Whether sshd hung up without a reason, as it does when more than `MaxStartups` log in at once.
+fn was_dropped(cause: &str) -> bool {
+    let says = |phrases: &[&str]| phrases.iter().any(|phrase| cause.contains(phrase));
+    // When a jump fails for a reason, the ssh behind it reports a closed connection too.
+    says(&["_exchange_identification", "Connection closed by", "Connection reset by"])
+        && !says(&[
+            "open failed",
+            "denied",
+            "Host key",
+            "Could not resolve",
+            "connect to host",
+            "authentication",
+        ])
 }
 
 impl Binary {
@@ -135,6 +131,8 @@ impl Binary {
                 [ $(wc -c <"$t") -eq {size} ] && chmod 700 "$t" && {{ ln "$t" "$d/sapwood" 2>/dev/null || [ -x "$d/sapwood" ] || mv "$t" "$d/sapwood"; }};
                 rm -f "$t";
             }};
+            if [ -f "$d/sapwood" ]; then [ -x "$d/sapwood" ] || {{ rm -f "$d/sapwood";
+                echo "no program can run from $d (noexec): set XDG_CACHE_HOME on this host, or give --remote-binary" >&2; exit 1; }}; fi;
             umask $umask; exec "$d/sapwood" launch agent"#
         );
         script.split_whitespace().collect::<Vec<_>>().join(" ")
