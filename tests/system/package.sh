@@ -1,8 +1,10 @@
 #!/usr/bin/env bash
 # Checks what scripts/release/package.sh has built, the crates and `cargo install --git`, outside the checkout.
 #
-# Usage: tests/system/package.sh [deb] [crates] [install]     (default: all three)
-# `install` makes a debug build of the last commit. `deb` needs man.
+# Usage: tests/system/package.sh [deb] [crates] [install] [x86_64] [aarch64]     (default: the first three)
+# `install` makes a debug build of the last commit. `deb` needs man, systemd and root; it installs into an overlay.
+# The last two run what scripts/release/portable.sh has built on glibc 2.28, from its $TOOLCHAIN. This machine's
+# processor needs root and runs the static binary too, if there is one; the other needs qemu-user.
 set -euo pipefail
 
 project=$(realpath "$(dirname "$0")/../..")
@@ -56,6 +58,48 @@ check_deb() {
         [[ ! -s $scratch/warnings ]] || fail "$page: $(cat "$scratch/warnings")"
     done
     main_job "$files/usr/bin/sapwood"
+    cp "$dist/$(grep -o 'sapwood_.*' "$dist/SHA256SUMS")" "$scratch/sapwood.deb"
+    mkdir "$scratch/layers"
+    unshare --mount --pid --net --fork "$project/tests/system/package-install.sh" "$scratch/sapwood.deb" "$scratch/layers"
+}
+
+# Writes a script that runs a command with sapwood's arguments, and prints its path.
+wrapped() {
+    printf '#!/bin/bash\nexec %s "$@"\n' "${*@Q}" >"$scratch/wrapped"
+    chmod +x "$scratch/wrapped"
+    echo "$scratch/wrapped"
+}
+
+check_portable() {
+    cd "$project"
+    local machine=$1 binary sysroot
+    sysroot=$(realpath "${TOOLCHAIN:-target/toolchain-$machine}/$machine-conda-linux-gnu/sysroot")
+    [[ -e $sysroot/lib64/libc-2.28.so ]] || fail "$sysroot has no glibc 2.28"
+    binary=$(realpath -e target/dist/sapwood-*-"$machine"-linux-glibc2.28)
+    # For libgcc_s, which every system has.
+    local libraries=$sysroot/lib64:$sysroot/../lib
+    if [[ $machine != "$(uname -m)" ]]; then
+        main_job "$(wrapped "qemu-$machine" -L "$sysroot" -E "LD_LIBRARY_PATH=$libraries" "$binary")"
+        return
+    fi
+    main_job "$(wrapped "$sysroot"/lib64/ld-2.28.so --library-path "$libraries" "$binary")"
+
+    # A static binary may still load the system's modules to look up a name, so it gets a root that has only the old.
+    binary=$(compgen -G "$project/target/dist/sapwood-*-$machine-linux") || return 0
+    local old=$scratch/old
+    mkdir -p "$old"/{etc,tmp,dev,proc}
+    cp -a "$sysroot/lib64" "$old"
+    cp "$sysroot/usr/bin/getconf" "$binary" "$old"
+    echo "hosts: compat files dns" >"$old/etc/nsswitch.conf"
+    echo "127.0.0.1 head" >"$old/etc/hosts"
+    # shellcheck disable=SC2016
+    timeout 120 unshare --mount --pid --fork --kill-child sh -ec '
+        mount --rbind /dev "$0/dev"; mount -t proc proc "$0/proc"
+        chroot "$0" "$1" root --state /root --listen head:0 --advertise head &
+        until [ -e "$0/root/node.ticket" ]; do sleep 0.1; done
+        chroot "$0" "$1" node --state /node --join /root/node.ticket &
+        chroot "$0" "$1" submit --state /root --wait -- /getconf GNU_LIBC_VERSION' "$old" "/${binary##*/}" |
+        grep -x 'glibc 2.28' || fail "the static binary runs no job on glibc 2.28"
 }
 
 check_crates() {
@@ -83,6 +127,7 @@ for check in "$@"; do
     deb) check_deb ;;
     crates) check_crates ;;
     install) check_install ;;
+    x86_64 | aarch64) check_portable "$check" ;;
     *) fail "there is no check called $check" ;;
     esac
     echo "ok: $check"
