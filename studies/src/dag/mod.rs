@@ -2,7 +2,7 @@
 
 mod arrivals;
 mod compare;
-mod gantt;
+pub mod gantt;
 mod generate;
 mod options;
 mod report;
