@@ -77,7 +77,8 @@ impl Fleet<'_> {
             site: self.node.site.clone(),
             ..NodeOptions::default()
         };
-        let mut relay = plan(&Host { slots: None, ..gateway.clone() }, &relays_only, &[], at_terminal);
+        // It has nothing to ask, and a session of a shared login would end with its terminal.
+        let mut relay = plan(&Host { slots: None, ..gateway.clone() }, &relays_only, &[], false);
         relay.order.name += "-relay";
         relay.order.arguments.push(format!("--listen=:{}", self.reach.via_port));
         let relay = match &shared {
