@@ -29,14 +29,15 @@ impl Written {
         };
         let parts_words = |c: char| c.is_whitespace() || "\"'`=<>()|&;,:".contains(c);
         for text in texts {
-            let found: Vec<usize> = text.match_indices(from).map(|(at, _)| at).collect();
-            for span in found.into_iter().rev().map(|at| at..at + from.len()) {
+            let (mut changed, mut copied) = (String::new(), 0);
+            for span in text.match_indices(from).map(|(at, _)| at..at + from.len()) {
                 if text[..span.start].chars().next_back().is_none_or(parts_words)
                     && text[span.end..].chars().next().is_none_or(|c| c == '/' || parts_words(c))
                 {
-                    text.replace_range(span, to);
+                    changed.extend([&text[std::mem::replace(&mut copied, span.end)..span.start], to]);
                 }
             }
+            *text = changed + &text[copied..];
         }
     }
 
@@ -118,8 +119,9 @@ impl Command {
         }
         let mut argv = Vec::with_capacity(self.templates().len());
         let mut bytes = 0;
-        for template in self.templates() {
-            let word = template.render(items);
+        for word in
+            self.templates().iter().flat_map(|word| word.spread(items).map(|items| word.render(items)))
+        {
             bytes += word.len();
             argv.push(word);
             if bytes > COMMAND_MAX {

@@ -1,11 +1,11 @@
 //! Turns one step's options into a [`Step`]: its items, command and paths, checked.
 
-use crate::arena::Texts;
 use crate::check::{check_command, check_outputs};
 use crate::command::{Command, Written};
+use crate::env::{function_variable, variables};
 use crate::error::{PlanError, refuse};
-use crate::glob::{self, Glob};
-use crate::limits::{LIST_MAX, SOURCES_MAX, TASKS_MAX};
+use crate::file_items::{each_file, take_items_in};
+use crate::limits::{BATCH_MAX, SOURCES_MAX, TASKS_MAX};
 use crate::local::Catalog;
 use crate::made::Made;
 use crate::options::{SourceOption, StepFlags};
@@ -13,8 +13,8 @@ use crate::path_template::PathTemplate;
 use crate::paths;
 use crate::plan::{Step, StepSettings, Wide};
 use crate::read;
-use crate::source::{Source, Table, combinations};
-use crate::template::{Cut, Field, Part, Template, Value};
+use crate::source::{Grouping, Source};
+use crate::template::{Field, Part, Template};
 use std::path::Path;
 
 /// A step as the user wrote it.
@@ -55,14 +55,14 @@ impl Draft {
 
     /// The step, with its inputs not yet looked up, and the role of each.
     pub fn expand(&self, catalog: &mut Catalog, made: &Made) -> Result<(Step, Vec<Role>), PlanError> {
-        let settings = self.settings(&catalog.cwd)?;
+        let (mut settings, grouping) = (self.settings(&catalog.cwd)?, self.grouping()?);
         let sends_files = settings.cwd.is_none();
         if self.sources.len() > SOURCES_MAX {
             refuse!(OverLimit, "more than the limit of {SOURCES_MAX} sources of items");
         }
         let read = |option| self.read_source(option, settings.cwd.as_deref(), catalog, made);
         let mut sources = self.sources.iter().map(read).collect::<Result<Vec<_>, _>>()?;
-        let Some(count) = combinations(&sources).filter(|&count| count <= TASKS_MAX.into()) else {
+        let Some(count) = grouping.tasks(&sources).filter(|&count| count <= TASKS_MAX.into()) else {
             let sizes: Vec<String> = sources.iter().map(|source| source.len().to_string()).collect();
             refuse!(OverLimit, "{} tasks are over the limit of {TASKS_MAX} a job", sizes.join(" × "));
         };
@@ -96,26 +96,49 @@ impl Draft {
             inputs.push((PathTemplate::exact(Template(vec![Part::Field(Field::item(source))])), Role::Given));
         }
 
+        if let Some(image) =
+            settings.image.as_mut().filter(|name| name.ends_with(".sif") && !name.contains("://"))
+        {
+            if sends_files {
+                *image = catalog.take_in(image);
+                inputs.push((PathTemplate::exact(Template::literal(image)), Role::Given));
+            } else if catalog.cwd.join(&*image).is_file() {
+                *image = paths::tidy(catalog.cwd.join(&*image).to_string_lossy().into_owned());
+            }
+        }
+
         let command = Command::new(&written, &sources, !settings.persistent)?;
         let mut step = Step::new(self.name.clone(), count as u32, settings, command);
         for text in &self.flags.output {
             step.outputs.push(PathTemplate::new(Template::parse(text, &sources)?));
         }
-        for text in &self.flags.env {
-            let (name, value) = variable(text, &sources)?;
-            step.env.retain(|(known, _)| *known != name);
-            step.env.push((name, value));
-        }
-        step.env.sort_by(|a, b| a.0.cmp(&b.0));
+        step.env = variables(&self.flags.env, &sources)?;
         let roles;
         (step.inputs, roles) = inputs.into_iter().unzip();
-        step.sources = sources;
+        (step.sources, step.grouping) = (sources, grouping);
+        if let Written::Words(words) = &written
+            && let Some(program) = words.first()
+            && step.env.iter().any(|(name, _)| *name == function_variable(program))
+        {
+            refuse!(BadOption, "`{program}` is a bash function, which only a shell can run; add --shell");
+        }
         // A generated workflow may have a step for each task.
         step.inputs.shrink_to_fit();
         step.outputs.shrink_to_fit();
         check_command(&step)?;
         check_outputs(&step)?;
         Ok((step, roles))
+    }
+
+    fn grouping(&self) -> Result<Grouping, PlanError> {
+        let grouping = Grouping { is_linked: self.flags.link, batch: self.flags.batch.unwrap_or(1) };
+        if !(1..=BATCH_MAX).contains(&grouping.batch) {
+            refuse!(BadOption, "--batch must be from 1 to {BATCH_MAX}");
+        }
+        if grouping.batch > 1 && (self.sources.len() != 1 || self.flags.persistent) {
+            refuse!(BadOption, "--batch takes the items of one source, and cannot go with --persistent");
+        }
+        Ok(grouping)
     }
 
     fn settings(&self, cwd: &Path) -> Result<StepSettings, PlanError> {
@@ -148,8 +171,8 @@ impl Draft {
             speculate: flags.speculate,
             persistent: flags.persistent,
             framed: false,
-            image: None,
-            max_memory: None,
+            image: flags.image.clone(),
+            max_memory: flags.max_memory,
             wide: flags.width.map(|width| Wide {
                 width,
                 min_width,
@@ -172,91 +195,15 @@ impl Draft {
         match option {
             SourceOption::Range(text) => read::range(text),
             SourceOption::Files(text) => each_file(text, runs_in, catalog, made).map(Source::Files),
-            SourceOption::Lines(name) => read::lines(name, &catalog.cwd).map(Source::Lines),
-            SourceOption::Rows(name) => read::rows(name, &catalog.cwd).map(Source::Rows),
-        }
-    }
-}
-
-/// The declared outputs that the glob matches, or if there are none, the files on disk.
-pub(crate) fn each_file(
-    text: &str,
-    runs_in: Option<&str>,
-    catalog: &mut Catalog,
-    made: &Made,
-) -> Result<Table, PlanError> {
-    let mut glob = catalog.glob_inside(text)?;
-    let mut found: Vec<String> = made.matching(&glob).map(|(path, _)| path.to_owned()).collect();
-    let is_made = !found.is_empty();
-    let mut base = catalog.cwd.clone();
-    if is_made {
-        found.sort_unstable();
-        found.dedup();
-    } else {
-        let mut pattern = paths::tidy(text.to_owned());
-        if let (Some(rest), Ok(home)) = (pattern.strip_prefix("~/"), std::env::var("HOME")) {
-            pattern = format!("{}/{rest}", glob::escape(home.trim_end_matches('/')));
-        }
-        // A name such as `a[1].txt` is a file if there is one. A file called `*` is what a failed shell glob
-        // leaves behind, and must not hide the others.
-        let is_name = !pattern.contains('*') && base.join(&pattern).exists();
-        glob = Glob::parse(&if is_name { glob::escape(&pattern) } else { pattern })?;
-        for folder in runs_in.map(Path::new).into_iter().chain([catalog.cwd.as_path()]) {
-            if found.is_empty() {
-                found = read::files::find(&glob, folder, text.ends_with('/'))?;
-                base = folder.to_owned();
+            SourceOption::Lines(name) if self.flags.null => {
+                read::records(name, &catalog.cwd).map(Source::Lines)
+            }
+            SourceOption::Lines(name) => {
+                read::lines(name, &catalog.cwd, &mut catalog.remarks).map(Source::Lines)
+            }
+            SourceOption::Rows(name) => {
+                read::rows(name, &catalog.cwd, &mut catalog.remarks).map(Source::Rows)
             }
         }
     }
-    if found.is_empty() {
-        refuse!(MissingInput, "no file matches `{text}` in {}", base.display());
-    }
-    let mut table = Table { names: [&[String::new()], &glob.captures[..]].concat(), ..Table::default() };
-    for path in &found {
-        table.cells.push(&match runs_in {
-            _ if is_made => path.clone(),
-            None => catalog.take_in(path),
-            Some(folder) if base == Path::new(folder) => path.clone(),
-            Some(_) => base.join(path).to_string_lossy().into_owned(),
-        });
-        if !glob.captures.is_empty() {
-            glob.capture(path).into_iter().flatten().for_each(|text| table.cells.push(text));
-        }
-        if table.cells.bytes() > LIST_MAX {
-            refuse!(OverLimit, "the paths that match `{text}` are over the limit of {LIST_MAX} bytes");
-        }
-    }
-    Ok(table)
-}
-
-/// Lines or cells that are inputs are paths: those from outside get a place inside, as files' items do.
-fn take_items_in(field: &Field, sources: &mut [Source], catalog: &mut Catalog) {
-    let (source, column) = match (field.value, field.cut) {
-        (Value::Item { source }, Cut::Whole) => (source, 0),
-        (Value::Cell { source, column }, Cut::Whole) => (source, column),
-        _ => return,
-    };
-    let width = sources[source].names().len().max(1);
-    let (Source::Lines(cells) | Source::Rows(Table { cells, .. })) = &mut sources[source] else { return };
-    let moves = |(at, cell): (usize, &str)| at % width == column && paths::is_outside(cell);
-    if cells.iter().enumerate().any(moves) {
-        let mut moved = Texts::default();
-        for (at, cell) in cells.iter().enumerate() {
-            moved.push(&if moves((at, cell)) { catalog.take_in(cell) } else { cell.to_owned() });
-        }
-        *cells = moved;
-    }
-}
-
-fn variable(text: &str, sources: &[Source]) -> Result<(String, Template), PlanError> {
-    let (name, value) = text.split_once('=').map_or((text, None), |(name, value)| (name, Some(value)));
-    if name.is_empty() || name.contains(|c: char| c.is_whitespace() || c.is_control()) {
-        refuse!(BadOption, "--env `{text}` has no usable name; write it like NAME=value");
-    }
-    let value = match (value, std::env::var(name)) {
-        (Some(value), _) => Template::parse(value, sources)?,
-        (None, Ok(value)) => Template::literal(&value),
-        (None, Err(cause)) => refuse!(BadOption, "cannot forward --env {name}: {cause}"),
-    };
-    Ok((name.to_owned(), value))
 }

@@ -39,6 +39,8 @@ impl Plan {
         theirs.paths.iter().for_each(|path| own.paths.push(path));
         own.files.extend(theirs.files.iter().map(|&file| if file == FOLDER { file } else { file + files }));
         own.group_ends.extend(theirs.group_ends.iter().map(|end| end + entries));
+        own.attributes.resize(own.sizes.len(), (None, None));
+        own.attributes.extend(theirs.attributes);
         own.sizes.extend(theirs.sizes);
         own.executable.extend(theirs.executable);
         for mut step in other.steps {

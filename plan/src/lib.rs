@@ -8,7 +8,9 @@ mod calls;
 mod check;
 mod command;
 mod draft;
+mod env;
 mod error;
+mod file_items;
 mod glob;
 mod grow;
 mod likeness;
@@ -35,7 +37,7 @@ pub use error::PlanError;
 pub use likeness::Likeness;
 pub use local::LocalFile;
 #[doc(hidden)]
-pub use local::blob_of;
+pub use local::{blob_of, modified_nanos};
 pub use options::{JobFlags, JobOptions, SourceOption, StepFlags};
 pub use plan::{JobSettings, Plan, Step, StepSettings, Wide};
 pub use prepare::{Prepared, load_workflow_shape, prepare};

@@ -44,6 +44,11 @@ pub fn blob_of(file: &File) -> io::Result<Blob> {
     Ok(Blob { id: BlobId(hasher.finalize().into()), size: hasher.count() })
 }
 
+/// When the file was last written, as a [`FileEntry`](sapwood_protocol::FileEntry) has it.
+pub fn modified_nanos(file: &Metadata) -> Option<i64> {
+    file.mtime().checked_mul(1_000_000_000)?.checked_add(file.mtime_nsec())
+}
+
 fn unreadable(path: &Path, cause: io::Error) -> PlanError {
     fault!(UnreadableFile, "cannot read the input {}: {cause}", path.display())
 }
@@ -57,6 +62,8 @@ pub(crate) struct Catalog {
     pub reaches_outside: bool,
     pub inputs: Inputs,
     pub files: Vec<LocalFile>,
+    /// On items that were left out or may not be what was meant.
+    pub remarks: Vec<String>,
     numbers: FxHashMap<Identity, u32>,
     /// For paths, and for globs.
     groups: [FxHashMap<Box<str>, u32>; 2],
@@ -70,6 +77,7 @@ impl Catalog {
             reaches_outside: false,
             inputs: Inputs::default(),
             files: Vec::new(),
+            remarks: Vec::new(),
             numbers: FxHashMap::default(),
             groups: Default::default(),
             remainders: FxHashMap::default(),
@@ -183,6 +191,7 @@ impl Catalog {
             self.files.push(LocalFile { path: place.to_owned(), size: metadata.len(), modified });
             self.inputs.sizes.push(metadata.len());
             self.inputs.executable.push(metadata.mode() & 0o111 != 0);
+            self.inputs.attributes.push((Some(metadata.mode() & 0o777), modified_nanos(metadata)));
         }
         Ok(number)
     }

@@ -2,7 +2,7 @@
 
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use sapwood_protocol::Slots;
-use sapwood_protocol::units::parse_duration;
+use sapwood_protocol::units::{parse_duration, parse_size};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -19,13 +19,22 @@ pub enum SourceOption {
 #[derive(Args, Clone, Debug, Default)]
 #[command(about = None, long_about = None)]
 pub struct StepFlags {
+    /// Lines of --each-line end in NUL, as `find -print0` writes them
+    #[arg(long, short = '0', help_heading = "Items")]
+    pub null: bool,
+    /// Take the sources side by side, not in every combination
+    #[arg(long, help_heading = "Items")]
+    pub link: bool,
+    /// Give each command up to N items, as separate words
+    #[arg(long, value_name = "N", help_heading = "Items")]
+    pub batch: Option<u32>,
     /// Run the command through `sh -c`; an item stays one word of text
     #[arg(long, help_heading = "Tasks")]
     pub shell: bool,
     /// Start the command once per slot; each task is one line to its stdin and one line back
     #[arg(long, help_heading = "Tasks")]
     pub persistent: bool,
-    /// Set a variable for the tasks; a bare name forwards your value
+    /// Set a variable for the tasks; a bare name forwards your value, or an exported bash function
     #[arg(long, value_name = "K[=V]", help_heading = "Tasks")]
     pub env: Vec<String>,
     /// Run a failed task again, up to N times
@@ -37,6 +46,12 @@ pub struct StepFlags {
     /// Stop a task that runs longer, such as 90s or 2h
     #[arg(long, value_name = "T", value_parser = parse_duration, help_heading = "Tasks")]
     pub timeout: Option<Duration>,
+    /// Fail a task whose processes together take more memory, such as 4GB
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, help_heading = "Tasks")]
+    pub max_memory: Option<u64>,
+    /// Run in a container: a .sif file, which travels as an input, or a name for apptainer or podman
+    #[arg(long, help_heading = "Tasks")]
+    pub image: Option<String>,
     /// A file, folder or glob that each task needs; may hold placeholders
     #[arg(long, value_name = "PATH", help_heading = "Files")]
     pub input: Vec<String>,

@@ -28,6 +28,11 @@ impl PathTemplate {
         matches!(self.template.0.last(), Some(Part::Text(text)) if text.ends_with('/'))
     }
 
+    /// One path, or one for each item of a batch.
+    pub fn paths(&self, items: Items) -> impl Iterator<Item = String> {
+        self.template.spread(items).map(|items| self.render(items))
+    }
+
     pub fn render(&self, items: Items) -> String {
         tidy(match self.is_glob {
             true => self.template.render_with(|field| Cow::from(glob::escape(&field.text(items)))),

@@ -3,7 +3,7 @@
 use crate::arena::{Lists, Texts, span};
 use crate::command::Command;
 use crate::path_template::PathTemplate;
-use crate::source::{Items, Source};
+use crate::source::{Grouping, Items, Source};
 use crate::template::Template;
 use sapwood_protocol::{Slots, TaskIndex};
 use serde::{Deserialize, Serialize};
@@ -69,6 +69,7 @@ pub struct Step {
     pub count: u32,
     pub settings: StepSettings,
     pub(crate) sources: Vec<Source>,
+    pub(crate) grouping: Grouping,
     pub(crate) command: Command,
     pub(crate) env: Vec<(String, Template)>,
     pub(crate) inputs: Vec<PathTemplate>,
@@ -91,6 +92,7 @@ impl Step {
             count,
             settings,
             sources: Vec::new(),
+            grouping: Grouping::default(),
             command,
             env: Vec::new(),
             inputs: Vec::new(),
@@ -121,16 +123,18 @@ impl Step {
         signature
     }
 
+    /// All that may hold a placeholder.
+    pub(crate) fn templates(&self) -> impl Iterator<Item = &Template> {
+        let paths = self.inputs.iter().chain(&self.outputs).map(|path| &path.template);
+        self.command.templates().iter().chain(self.env.iter().map(|(_, value)| value)).chain(paths)
+    }
+
     pub fn tasks(&self) -> std::ops::Range<TaskIndex> {
         self.first..self.first.saturating_add(self.count)
     }
 
     pub(crate) fn items(&self, task: TaskIndex) -> Items<'_> {
-        Items {
-            sources: &self.sources,
-            index: task.saturating_sub(self.first),
-            earlier_tasks: self.earlier_tasks,
-        }
+        Items::of_task(&self.sources, self.grouping, task.saturating_sub(self.first), self.earlier_tasks)
     }
 
     pub(crate) fn stdin_of(&self, task: TaskIndex) -> Option<&Stdin> {
@@ -156,6 +160,8 @@ pub(crate) struct Inputs {
     /// For each file.
     pub sizes: Vec<u64>,
     pub executable: Vec<bool>,
+    /// For the first files or all: their permissions and times, where these are known.
+    pub attributes: Vec<(Option<u32>, Option<i64>)>,
 }
 
 impl Inputs {
@@ -176,6 +182,8 @@ pub struct Plan {
     /// For each task of a workflow; no lists at all in a plain job.
     pub(crate) parents: Lists,
     pub(crate) children: Lists,
+    /// What the user should know of how the items were found. Not stored.
+    pub(crate) remarks: Vec<String>,
 }
 
 impl Plan {
@@ -225,9 +233,14 @@ impl Plan {
         match self.step(task) {
             None => String::new(),
             Some(step) if step.sources.is_empty() => step.name.clone(),
-            Some(step) if self.workflow => format!("{}:{}", step.name, step.items(task).joined(' ')),
-            Some(step) => step.items(task).joined(' '),
+            Some(step) if self.workflow => format!("{}:{}", step.name, step.items(task).name()),
+            Some(step) => step.items(task).name(),
         }
+    }
+
+    /// The task's items and columns, each under a name, for a table.
+    pub fn parameters(&self, task: TaskIndex) -> Vec<(String, String)> {
+        self.step(task).map_or_else(Vec::new, |step| step.items(task).named())
     }
 
     /// The tasks that must succeed first, ascending. They may have higher numbers than the task.

@@ -114,7 +114,7 @@ fn assemble(mut drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> R
     let plan = workflow::link(&mut drafts, &mut catalog, kind)?;
     let name = name.or_else(|| Some(drafts.first()?.name.clone())).unwrap_or_default();
     drop(drafts);
-    let plan = Plan { name, settings, inputs: catalog.inputs, ..plan };
+    let plan = Plan { name, settings, inputs: catalog.inputs, remarks: catalog.remarks, ..plan };
     plan.validate()?;
     Ok(Prepared { plan, files: catalog.files })
 }

@@ -7,9 +7,11 @@
 use crate::error::{PlanError, refuse};
 use crate::limits::COMMAND_MAX;
 use crate::source::{Items, Source};
-use crate::template::{Field, Part, Template};
+use crate::template::{Field, Part, Template, Value};
+use rustc_hash::FxHashMap;
 use sapwood_protocol::text::shell_word;
 use std::collections::VecDeque;
+use std::ops::Range;
 
 /// What surrounds a place in a script.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -75,24 +77,49 @@ impl Script {
         placed.filter(|(_, context)| **context == Context::Arithmetic).map(|(field, _)| field)
     }
 
+    /// Whether each item stands as a word of its own outside quotes, so that several can take its place.
+    pub fn has_bare_items(&self) -> bool {
+        let (parts, mut contexts) = (&self.template.0, self.contexts.iter());
+        let parts_words = |part: Option<&Part>, edge: fn(&str) -> Option<char>, others: &str| match part {
+            Some(Part::Text(text)) => edge(text).is_some_and(|c| c.is_whitespace() || others.contains(c)),
+            other => other.is_none(),
+        };
+        (0..parts.len()).all(|at| {
+            let Part::Field(field) = &parts[at] else { return true };
+            let is_code = matches!(
+                contexts.next(),
+                Some(Context::Plain | Context::Parentheses | Context::Backticks | Context::Comment)
+            );
+            field.value == Value::TaskNumber
+                || (is_code
+                    && parts_words(parts[..at].last(), |text| text.chars().next_back(), "(;&|")
+                    && parts_words(parts.get(at + 1), |text| text.chars().next(), ");&|`<>"))
+        })
+    }
+
     pub fn argv(&self, items: Items) -> Vec<String> {
         let mut script = String::new();
-        let mut assigned: Vec<Field> = Vec::new();
-        let mut contexts = self.contexts.iter();
+        let mut assigned: FxHashMap<Field, Range<usize>> = FxHashMap::default();
+        let (mut contexts, mut variables) = (self.contexts.iter(), 0);
         let body = self.template.render_with(|field| {
-            let known = assigned.iter().position(|known| known == field);
-            let name = format!("sapwood_{}", known.unwrap_or(assigned.len()) + 1);
-            if known.is_none() && script.len() <= COMMAND_MAX {
-                assigned.push(*field);
-                script += &format!("{name}={}; ", shell_word(&field.text(items)));
-            }
+            let numbers = assigned.entry(*field).or_insert_with(|| {
+                let first = variables + 1;
+                for items in field.spread(items) {
+                    variables += 1;
+                    if script.len() <= COMMAND_MAX {
+                        script += &format!("sapwood_{variables}={}; ", shell_word(&field.text(items)));
+                    }
+                }
+                first..variables + 1
+            });
+            let name = format!("sapwood_{}", numbers.start);
             match contexts.next() {
                 Some(Context::Single) => format!("'\"${name}\"'"),
                 Some(Context::Escaping) => format!("'\"${name}\"$'"),
                 // One word with or without quotes around it, should a `case` pattern have misled the scanner.
                 Some(Context::Double) => format!("${{{name}+\"${name}\"}}"),
                 Some(Context::Arithmetic | Context::HereDocument) => format!("${{{name}}}"),
-                _ => format!("\"${name}\""),
+                _ => numbers.clone().map(|at| format!("\"$sapwood_{at}\"")).collect::<Vec<_>>().join(" "),
             }
             .into()
         });
@@ -107,6 +134,10 @@ impl Script {
             let text = field.text(items);
             let word = shell_word(&text);
             match contexts.next() {
+                _ if field.spread(items).nth(1).is_some() => {
+                    let words = field.spread(items).map(|items| shell_word(&field.text(items)).into_owned());
+                    words.collect::<Vec<_>>().join(" ").into()
+                }
                 _ if word == text => text,
                 Some(Context::HereDocument) => text,
                 Some(Context::Single) => text.replace('\'', r"'\''").into(),
@@ -123,6 +154,8 @@ struct Scanner {
     open: Vec<Context>,
     /// The end word of each here-document that is announced or open, and whether it is quoted.
     documents: VecDeque<(String, bool)>,
+    /// How many of `open` are [`Context::HereDocument`].
+    here_documents: usize,
     in_word: bool,
 }
 
@@ -188,7 +221,7 @@ impl Scanner {
             (_, '(') => self.enter(Context::Parentheses, 1),
             (_, '#') if !self.in_word => self.enter(Context::Comment, 1),
             (_, '\n') => match self.documents.front() {
-                _ if self.open.contains(&Context::HereDocument) => 1,
+                _ if self.here_documents > 0 => 1,
                 Some((_, true)) => self.enter(Context::QuotedHereDocument, 0),
                 Some((_, false)) => self.enter(Context::HereDocument, 0),
                 None => 1,
@@ -199,11 +232,12 @@ impl Scanner {
 
     fn enter(&mut self, context: Context, length: usize) -> usize {
         self.open.push(context);
+        self.here_documents += usize::from(context == Context::HereDocument);
         length
     }
 
     fn close(&mut self, length: usize) -> usize {
-        self.open.pop();
+        self.here_documents -= usize::from(self.open.pop() == Some(Context::HereDocument));
         length
     }
 

@@ -24,6 +24,8 @@ pub(crate) struct Table {
     pub cells: Texts,
     /// What the user should know of how the file was read. Not stored.
     pub remarks: Vec<String>,
+    /// Whether the header cannot be data, or a remark tells of it. Not stored.
+    pub is_plain_header: bool,
 }
 
 impl Table {
@@ -78,25 +80,89 @@ impl Source {
     }
 }
 
-/// How many tasks the sources make, unless that overflows.
-pub(crate) fn combinations(sources: &[Source]) -> Option<u64> {
-    sources.iter().try_fold(1u64, |product, source| product.checked_mul(source.len() as u64))
+/// How the items of a step's sources become tasks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Grouping {
+    /// Side by side, a shorter source starting over; otherwise in every combination.
+    pub is_linked: bool,
+    /// The most items in a task. Above 1, there is one source.
+    pub batch: u32,
 }
 
-/// One task's pick from each source.
+impl Default for Grouping {
+    fn default() -> Grouping {
+        Grouping { is_linked: false, batch: 1 }
+    }
+}
+
+impl Grouping {
+    /// How many tasks the sources make, unless that overflows.
+    pub fn tasks(self, sources: &[Source]) -> Option<u64> {
+        let mut lengths = sources.iter().map(|source| source.len() as u64);
+        let picks =
+            if self.is_linked { lengths.max().or(Some(1)) } else { lengths.try_fold(1, u64::checked_mul) };
+        Some(picks?.div_ceil(self.batch.max(1).into()))
+    }
+}
+
+/// One task's pick from each source. Of a batch it shows the first, and [`Items::each`] gives all.
 #[derive(Clone, Copy)]
 pub(crate) struct Items<'a> {
     pub sources: &'a [Source],
-    /// The task's place in its step.
-    pub index: u32,
-    pub earlier_tasks: u32,
+    is_linked: bool,
+    /// For `{#}`.
+    pub number: u64,
+    first: usize,
+    count: usize,
 }
 
 impl<'a> Items<'a> {
+    /// `index` is the task's place in its step.
+    pub fn of_task(sources: &'a [Source], grouping: Grouping, index: u32, earlier_tasks: u32) -> Items<'a> {
+        let (first, number) =
+            (index as usize * grouping.batch as usize, u64::from(earlier_tasks) + u64::from(index) + 1);
+        let count = match sources {
+            [source] if grouping.batch > 1 => source.len().saturating_sub(first).min(grouping.batch as usize),
+            _ => 1,
+        };
+        Items { sources, is_linked: grouping.is_linked, number, first, count }
+    }
+
+    pub fn each(self) -> impl DoubleEndedIterator<Item = Items<'a>> {
+        (self.first..self.first + self.count).map(move |first| Items { first, count: 1, ..self })
+    }
+
     fn pick(&self, source: usize) -> Option<(&'a Source, usize)> {
         let (picked, later) = self.sources.get(source..)?.split_first()?;
-        let rest = later.iter().fold(self.index as usize, |index, source| index / source.len().max(1));
+        let later = if self.is_linked { &[] } else { later };
+        let rest = later.iter().fold(self.first, |index, source| index / source.len().max(1));
         Some((picked, rest % picked.len().max(1)))
+    }
+
+    pub fn name(&self) -> String {
+        let mut names = self.each().map(|items| items.joined(' '));
+        match self.count {
+            ..=3 => names.collect::<Vec<_>>().join(" "),
+            _ => [names.next(), Some("…".into()), names.next_back()].map(Option::unwrap_or_default).join(" "),
+        }
+    }
+
+    /// A column or capture goes by its name, and other items by `item`, `item2`… Those of a batch are joined.
+    pub fn named(&self) -> Vec<(String, String)> {
+        let mut named = Vec::new();
+        for (at, source) in self.sources.iter().enumerate() {
+            if !matches!(source, Source::Rows(_)) {
+                let name = if at == 0 { "item".to_owned() } else { format!("item{}", at + 1) };
+                named.push((name, self.each().map(|it| it.item(at)).collect::<Vec<_>>().join(" ")));
+            }
+            for (column, name) in source.names().iter().enumerate().filter(|(_, name)| !name.is_empty()) {
+                named.push((
+                    name.clone(),
+                    self.each().map(|it| it.cell(at, column)).collect::<Vec<_>>().join(" "),
+                ));
+            }
+        }
+        named
     }
 
     pub fn item(&self, source: usize) -> Cow<'a, str> {

@@ -1,6 +1,7 @@
 //! Expands one task of a plan, and checks what comes back from it.
 
 use crate::command::Command;
+use crate::env::is_function;
 use crate::error::{PlanError, fault, refuse};
 use crate::glob::{self, Glob};
 use crate::limits::COMMAND_MAX;
@@ -25,16 +26,18 @@ pub trait Sources {
 
 impl Step {
     pub(crate) fn declared(&self, items: Items) -> impl Iterator<Item = Declared> {
-        self.outputs.iter().map(move |output| match output.is_glob {
-            true => Declared::Glob(output.render(items)),
-            false => Declared::Path(output.render(items)),
+        self.outputs.iter().flat_map(move |output| {
+            output.paths(items).map(if output.is_glob { Declared::Glob } else { Declared::Path })
         })
     }
 
     /// The task without its files. Cut short once it is past `COMMAND_MAX`.
     pub(crate) fn bare_spec(&self, task: TaskIndex) -> (TaskSpec, usize) {
         let items = self.items(task);
-        let argv = self.command.argv(items);
+        let mut argv = self.command.argv(items);
+        if matches!(self.command, Command::Script(_)) && self.env.iter().any(|(name, _)| is_function(name)) {
+            argv[0] = "bash".to_owned();
+        }
         let mut bytes = argv.iter().map(String::len).sum::<usize>();
         let mut env = Vec::with_capacity(self.env.len());
         for (name, value) in &self.env {
@@ -65,7 +68,7 @@ impl Plan {
         self.steps.iter().filter(returns).flat_map(|step| {
             step.tasks().flat_map(move |task| {
                 let paths = step.outputs.iter().filter(|output| !output.is_glob);
-                paths.map(move |output| (task, output.render(step.items(task))))
+                paths.flat_map(move |output| output.paths(step.items(task))).map(move |path| (task, path))
             })
         })
     }
@@ -109,11 +112,13 @@ impl Plan {
                 refuse!(MissingInput, "the input {path:?} has not arrived");
             }
             let executable = self.inputs.executable.get(file as usize) == Some(&true);
+            let (mode, modified) = self.inputs.attributes.get(file as usize).copied().unwrap_or_default();
             spec.inputs.push(FileEntry {
                 path: path.to_owned(),
                 executable,
                 content: content.flatten(),
-                ..FileEntry::default()
+                mode,
+                modified,
             });
         }
         // The sort is stable, so a file that a task made wins over the client's.
@@ -133,8 +138,9 @@ impl Plan {
         sources: &dyn Sources,
     ) -> Result<Vec<FileEntry>, PlanError> {
         let (mut paths, mut globs) = (FxHashSet::default(), Vec::new());
-        for input in &step.inputs {
-            let text = input.render(step.items(task));
+        let read =
+            step.inputs.iter().flat_map(|input| input.paths(step.items(task)).map(move |text| (input, text)));
+        for (input, text) in read {
             match input.is_glob {
                 _ if text.len() > PATH_MAX => {
                     refuse!(OverLimit, "an input is longer than {PATH_MAX} bytes");
@@ -158,8 +164,9 @@ impl Plan {
             for entry in
                 sources.outputs(parent).ok_or_else(missing)?.iter().filter(|entry| is_read(&entry.path))
             {
-                if let Some((other, _)) =
-                    made.insert(&entry.path, (parent, entry)).filter(|old| old.1 != entry)
+                if let Some((other, _)) = made
+                    .insert(&entry.path, (parent, entry))
+                    .filter(|(_, old)| (&old.content, old.executable) != (&entry.content, entry.executable))
                 {
                     let (one, other) = (self.task_name(other), self.task_name(parent));
                     refuse!(BadOutput, "{one:?} and {other:?} left different files at {:?}", entry.path);

@@ -5,7 +5,7 @@ use crate::limits::COMMAND_MAX;
 use crate::source::{Items, Source};
 use std::borrow::Cow;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Value {
     TaskNumber,
     Item { source: usize },
@@ -13,7 +13,7 @@ pub(crate) enum Value {
 }
 
 /// The part of a path that a placeholder keeps.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Cut {
     Whole,
     NoExtension,
@@ -44,7 +44,7 @@ impl Cut {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Field {
     pub value: Value,
     pub cut: Cut,
@@ -72,11 +72,14 @@ impl Field {
         }
     }
 
+    /// Each item of a batch, unless it is the task's number.
+    pub fn spread<'a>(&self, items: Items<'a>) -> impl Iterator<Item = Items<'a>> + use<'a> {
+        items.each().take(if self.value == Value::TaskNumber { 1 } else { usize::MAX })
+    }
+
     pub fn text<'a>(&self, items: Items<'a>) -> Cow<'a, str> {
         let whole = match self.value {
-            Value::TaskNumber => {
-                (u64::from(items.earlier_tasks) + u64::from(items.index) + 1).to_string().into()
-            }
+            Value::TaskNumber => items.number.to_string().into(),
             Value::Item { source } => items.item(source),
             Value::Cell { source, column } => items.cell(source, column).into(),
         };
@@ -106,16 +109,20 @@ impl Template {
     pub fn parse(text: &str, sources: &[Source]) -> Result<Template, PlanError> {
         let mut template = Template::default();
         let mut rest = text;
+        // Known ahead, so that no brace is searched from in vain.
+        let unclosed = if text.contains("${") { unclosed_braces(text) } else { Vec::new() };
+        let last_double = text.rfind("}}");
         while let Some(open) = rest.find('{') {
             let (before, braced) = rest.split_at(open);
             template.push_text(before);
             let inside = braced[1..].find(['{', '}']).filter(|&end| braced[1 + end..].starts_with('}'));
+            let at = text.len() - braced.len();
             let used = if before.ends_with('$') {
-                let length = balanced_length(braced);
+                let length = if unclosed.binary_search(&at).is_ok() { 1 } else { balanced_length(braced) };
                 template.push_text(&braced[..length]);
                 length
-            } else if let Some((escaped, _)) =
-                braced.strip_prefix("{{").and_then(|tail| tail.split_once("}}"))
+            } else if last_double > Some(at)
+                && let Some((escaped, _)) = braced.strip_prefix("{{").and_then(|tail| tail.split_once("}}"))
             {
                 template.push_text(&braced[1..escaped.len() + 3]);
                 escaped.len() + 4
@@ -151,6 +158,15 @@ impl Template {
         self.fields().next().is_none()
     }
 
+    pub fn has_item(&self) -> bool {
+        self.fields().any(|field| field.value != Value::TaskNumber)
+    }
+
+    /// What to render it for: each item of a batch if it holds one, and otherwise once.
+    pub fn spread<'a>(&self, items: Items<'a>) -> impl Iterator<Item = Items<'a>> + use<'a> {
+        items.each().take(if self.has_item() { usize::MAX } else { 1 })
+    }
+
     pub fn render(&self, items: Items) -> String {
         self.render_with(|field| field.text(items))
     }
@@ -168,6 +184,19 @@ impl Template {
         }
         out
     }
+}
+
+/// Where the braces open that never close.
+fn unclosed_braces(text: &str) -> Vec<usize> {
+    let mut open = Vec::new();
+    for (at, byte) in text.bytes().enumerate() {
+        match byte {
+            b'{' => open.push(at),
+            b'}' => _ = open.pop(),
+            _ => {}
+        }
+    }
+    open
 }
 
 /// The length of `{…}` with the braces nested in it, or 1 if it never closes.

@@ -3,11 +3,11 @@
 use crate::arena::ends_are_sound;
 use crate::error::{PlanError, fault, refuse};
 use crate::limits::{
-    EDGES_MAX, FILES_MAX, LINE_MAX, SOURCES_MAX, STDIN_INLINE_MAX, TASKS_MAX, WIDTH_MAX, WORKFLOW_TASKS_MAX,
+    BATCH_MAX, EDGES_MAX, FILES_MAX, LINE_MAX, SOURCES_MAX, STDIN_INLINE_MAX, TASKS_MAX, WIDTH_MAX,
+    WORKFLOW_TASKS_MAX,
 };
 use crate::plan::{FOLDER, Inputs, JobSettings, Plan, Stdin, Step, StepSettings};
-use crate::source::combinations;
-use sapwood_protocol::{FILES_PER_TASK_MAX, Slots, TaskIndex, is_safe_path};
+use sapwood_protocol::{FILES_PER_TASK_MAX, PATH_MAX, Slots, TaskIndex, is_safe_path};
 use std::time::Duration;
 
 const DURATION_MAX: Duration = Duration::from_secs(100 * 365 * 86_400);
@@ -53,6 +53,16 @@ impl StepSettings {
             self.timeout != Some(Duration::ZERO),
             "--timeout must be above 0; leave it out for no limit",
         )?;
+        require(self.max_memory != Some(0), "--max-memory must be above 0; leave it out for no limit")?;
+        let is_image = |image: &String| {
+            (1..=PATH_MAX).contains(&image.len())
+                && !image.starts_with('-')
+                && !image.contains(char::is_control)
+        };
+        require(
+            self.image.as_ref().is_none_or(is_image),
+            "--image must be a .sif file or the name of an image",
+        )?;
         let twice = "--speculate cannot go with --cwd: two copies of a task would write in the same folder";
         require(!self.speculate || self.cwd.is_none(), twice)?;
         let Some(wide) = &self.wide else { return Ok(()) };
@@ -70,6 +80,7 @@ impl Inputs {
             && self.paths.len() == self.files.len()
             && self.files.len().max(self.sizes.len()) <= FILES_MAX
             && self.sizes.len() == self.executable.len()
+            && self.attributes.len() <= self.sizes.len()
             && ends_are_sound(&self.group_ends, self.files.len())
             && self.files.iter().all(|&file| file == FOLDER || (file as usize) < self.sizes.len())
             && self.paths.iter().all(is_safe_path)
@@ -87,10 +98,16 @@ impl Step {
         let mut texts = self.sources.iter().filter_map(|source| source.texts());
         let sound_items = self.sources.len() <= SOURCES_MAX
             && self.count > 0
-            && combinations(&self.sources) == Some(self.count.into())
+            && (self.grouping.batch == 1
+                || (self.sources.len() == 1 && (2..=BATCH_MAX).contains(&self.grouping.batch)))
+            && self.grouping.tasks(&self.sources) == Some(self.count.into())
             && texts.all(|texts| texts.is_sound() && texts.iter().all(|text| text.len() <= LINE_MAX));
         require_sound(sound_items, "the items do not match the tasks")?;
-        let too_many = self.inputs.len().max(self.outputs.len()) > FILES_PER_TASK_MAX;
+        let too_many = self.inputs.len().max(self.outputs.len()) > FILES_PER_TASK_MAX
+            || [&self.inputs, &self.outputs].into_iter().any(|paths| {
+                let spread = paths.iter().filter(|path| path.template.has_item()).count();
+                spread * self.items(self.first).each().count() > ENTRIES_PER_TASK_MAX
+            });
         if too_many {
             refuse!(OverLimit, "more than {FILES_PER_TASK_MAX} inputs or outputs");
         }

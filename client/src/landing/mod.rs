@@ -5,15 +5,18 @@
 
 mod error;
 mod place;
+mod staged;
 
 pub use error::LandError;
 pub(crate) use error::shown;
 pub(crate) use place::{absolute, holds};
+pub(crate) use staged::as_found;
 
-use place::{Staged, WriteBlob, failed, folder_of, look, reach, rename};
+use place::{WriteBlob, failed, folder_of, look, reach, rename};
 use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_plan::{Plan, blob_of};
 use sapwood_protocol::{Blob, Content, FileEntry, TaskIndex, is_safe_path};
+use staged::{Staged, renew, sweep};
 use std::fs::{self, File};
 use std::io::{self, Seek};
 use std::os::unix::fs::PermissionsExt;
@@ -54,12 +57,19 @@ pub struct Landing {
     /// The paths that more than one task declares.
     declared_twice: OnceLock<FxHashSet<PathKey>>,
     claims: FxHashMap<PathKey, Claim>,
+    /// The folders that have been cleared of what killed processes left.
+    swept: FxHashSet<PathKey>,
 }
 
 impl Landing {
     pub fn new(plan: Arc<Plan>, out: &Path, overwrite: bool) -> Landing {
-        let (out, claims) = (absolute(out), FxHashMap::default());
-        Landing { plan, out, overwrite, may_replace: None, declared_twice: OnceLock::new(), claims }
+        let (out, (declared_twice, claims, swept)) = (absolute(out), Default::default());
+        Landing { plan, out, overwrite, may_replace: None, declared_twice, claims, swept }
+    }
+
+    /// Removes the files that are landing, and holds up all that would follow: for a process that is about to exit.
+    pub fn abandon_all() {
+        staged::abandon();
     }
 
     /// Lets outputs replace the files for which `allows` is true, even without `overwrite`.
@@ -189,12 +199,9 @@ impl Landing {
         let is_taken = matches!(claim, Some(Claim::Written(other) | Claim::Found(other) | Claim::Expected(other)) if other != task);
         if is_taken || self.is_shared(key) {
             let moved = self.vacate(path);
-            return self
-                .vacate(&aside)
-                .and_then(|()| self.put(&aside, content, entry.executable, write))
-                .and(moved);
+            return self.vacate(&aside).and_then(|()| self.put(&aside, entry, content, write)).and(moved);
         }
-        let put = self.put(path, content, entry.executable, write);
+        let put = self.put(path, entry, content, write);
         let aside = self.out.join(aside);
         let (claim, outcome) = match put {
             Ok(false) if claim != Some(Claim::Written(task)) => (Claim::Found(task), Ok(())),
@@ -231,8 +238,7 @@ impl Landing {
         } else {
             let content =
                 Content::Blob(File::open(&from).and_then(|file| blob_of(&file)).map_err(failed(&from))?);
-            let executable = found.permissions().mode() & 0o100 != 0;
-            self.put(&aside, &content, executable, &mut |_, file| {
+            self.put(&aside, &as_found(FileEntry::default(), &found), &content, &mut |_, file| {
                 io::copy(&mut File::open(&from)?, file).map(drop)
             })?;
             if !keep {
@@ -246,15 +252,21 @@ impl Landing {
 
     /// False if the same content was there already.
     fn put(
-        &self,
+        &mut self,
         path: &str,
+        entry: &FileEntry,
         content: &Content,
-        executable: bool,
         write: &mut WriteBlob,
     ) -> Result<bool, LandError> {
         reach(&self.out, folder_of(path), true)?;
+        for folder in ["", folder_of(path)] {
+            if self.swept.insert(key_of(folder)) {
+                sweep(&self.out.join(folder));
+            }
+        }
         let place = self.out.join(path);
         let found = look(&place)?;
+        let may_replace = || self.overwrite || self.is_ours(&place);
         match &found {
             Some(found) if found.is_dir() => {
                 return Err(LandError::Blocked {
@@ -264,16 +276,18 @@ impl Landing {
             }
             Some(found) if holds(&place, found, content) => {
                 let mode = found.permissions().mode();
-                if executable && mode & 0o100 == 0 {
+                if entry.mode.is_some() && may_replace() {
+                    renew(&place, found, entry).map_err(failed(&place))?;
+                } else if entry.executable && mode & 0o100 == 0 {
                     let runnable = fs::Permissions::from_mode(mode | (mode & 0o444) >> 2);
                     fs::set_permissions(&place, runnable).map_err(failed(&place))?;
                 }
                 return Ok(false);
             }
-            Some(_) if !self.overwrite && !self.is_ours(&place) => return Err(LandError::Clash(place)),
+            Some(_) if !may_replace() => return Err(LandError::Clash(place)),
             _ => {}
         }
-        let staged = Staged::write(&place, content, executable, write).map_err(failed(&place))?;
+        let staged = Staged::write(&place, entry, content, found.as_ref(), write).map_err(failed(&place))?;
         staged.publish(&place, found.is_some() || self.overwrite).map(|()| true)
     }
 }

@@ -3,11 +3,9 @@
 use super::error::LandError;
 use sapwood_plan::blob_of;
 use sapwood_protocol::{Blob, Content};
-use std::fs::{self, File, Metadata, OpenOptions};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::fs::OpenOptionsExt;
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU64, Ordering};
 
 /// Writes a blob's bytes to a file.
 pub(crate) type WriteBlob<'a> = dyn FnMut(Blob, &mut File) -> io::Result<()> + 'a;
@@ -64,48 +62,6 @@ pub(crate) fn holds(path: &Path, found: &Metadata, content: &Content) -> bool {
                 File::open(path).and_then(|file| blob_of(&file)).is_ok_and(|there| there == *blob)
             }
         }
-}
-
-/// A complete file under a hidden name, which goes away unless it is published.
-pub(crate) struct Staged(PathBuf);
-
-impl Staged {
-    pub fn write(
-        beside: &Path,
-        content: &Content,
-        executable: bool,
-        write: &mut WriteBlob,
-    ) -> io::Result<Staged> {
-        static SERIAL: AtomicU64 = AtomicU64::new(0);
-        let (staged, mut file) = loop {
-            let name =
-                format!(".sapwood-{}-{}.part", std::process::id(), SERIAL.fetch_add(1, Ordering::Relaxed));
-            let path = beside.with_file_name(name);
-            let mode = if executable { 0o777 } else { 0o666 };
-            match OpenOptions::new().read(true).write(true).create_new(true).mode(mode).open(&path) {
-                Err(cause) if cause.kind() == ErrorKind::AlreadyExists => {}
-                file => break file.map(|file| (Staged(path), file))?,
-            }
-        };
-        match content {
-            Content::Inline(bytes) => file.write_all(bytes)?,
-            Content::Blob(blob) => write(*blob, &mut file)?,
-        }
-        match file.metadata()?.len() {
-            size if size == content.size() => Ok(staged),
-            size => Err(io::Error::other(format!("{size} of its {} bytes arrived", content.size()))),
-        }
-    }
-
-    pub fn publish(self, path: &Path, replace: bool) -> Result<(), LandError> {
-        rename(&self.0, path, replace)
-    }
-}
-
-impl Drop for Staged {
-    fn drop(&mut self) {
-        let _ = fs::remove_file(&self.0);
-    }
 }
 
 /// Without `replace`, a file that appeared since the caller looked is kept.

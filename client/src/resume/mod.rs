@@ -2,6 +2,9 @@
 
 mod copies;
 mod error;
+mod format1;
+mod index;
+mod log;
 mod record;
 mod stored;
 mod successes;

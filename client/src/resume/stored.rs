@@ -39,7 +39,8 @@ impl Key {
         Key(std::array::from_fn(|at| hash.as_bytes()[at]))
     }
 
-    /// From the command, environment, inputs, line and declared outputs. `copy` is from [`Copies`](super::Copies).
+    /// From the command, environment, image, inputs and declared outputs. Of the inputs, times and permissions
+    /// other than the executable bit do not count. `copy` is from [`Copies`](super::Copies).
     pub fn of_task(spec: &TaskSpec, copy: u32) -> Key {
         // A small file may come inline or as a blob.
         let hash = |content: &Content| match content {
@@ -51,7 +52,7 @@ impl Key {
             Declared::Path(path) => HashedOutput::Path(path),
             Declared::Glob(glob) => HashedOutput::Glob(glob),
         });
-        Key::of(&HashedTask {
+        let task = HashedTask {
             argv: &spec.argv,
             env: &spec.env,
             inputs: inputs.collect(),
@@ -59,7 +60,11 @@ impl Key {
             cwd: spec.cwd.as_deref(),
             line: if let Mode::Persistent { line } = &spec.mode { Some(line) } else { None },
             copy,
-        })
+        };
+        match (&spec.image, &spec.stdin) {
+            (None, None) => Key::of(&task),
+            (image, stdin) => Key::of(&(task, image, stdin.as_ref().map(hash))),
+        }
     }
 
     /// Stands for a file as it is now, and stays the same if it moves to another folder.
@@ -68,10 +73,7 @@ impl Key {
     }
 }
 
-/// A key, and its row of `outputs` or 0.
-pub(super) type Entry = (Key, u32);
-
-/// An output, and where it landed. A row of `outputs` is a list of these.
+/// An output, and where it landed. A row of outputs is a list of these.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Landed {
     path: String,

@@ -13,6 +13,8 @@ use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock};
 
+const LANDING_NOTE: &str = "landing";
+
 /// What need not run again.
 #[derive(Default)]
 pub struct Earlier {
@@ -28,7 +30,6 @@ pub struct Earlier {
 pub struct Successes {
     plan: Arc<Plan>,
     copies: Copies,
-    path: PathBuf,
     resume: Resume,
     hashes: Arc<RwLock<Vec<Blob>>>,
     /// Of the tasks that others depend on.
@@ -59,16 +60,19 @@ impl Successes {
         plan: Arc<Plan>,
         hashes: Arc<RwLock<Vec<Blob>>>,
     ) -> Result<Successes, ResumeError> {
-        let path = folder.join("resume.sqlite");
         Ok(Successes {
             copies: Copies::new(&plan),
             plan,
-            resume: Resume::open(&path)?,
-            path,
+            resume: Resume::open(folder)?,
             hashes,
             outputs: HashMap::new(),
-            landing_note: folder.join("landing"),
+            landing_note: folder.join(LANDING_NOTE),
         })
+    }
+
+    /// What runs on other hosts recorded in these folders counts too.
+    pub fn also_read(&mut self, folders: &[PathBuf]) {
+        self.resume.also_read(folders);
     }
 
     /// `None` while a parent has not succeeded.
@@ -80,16 +84,31 @@ impl Successes {
 
     /// Hashes the job's `files`, and tells `landing` of what earlier runs have left.
     pub fn resume(&mut self, files: &[LocalFile], landing: &mut Landing) -> Result<Earlier, ResumeError> {
-        let hashes: Vec<Blob> = files.iter().map(LocalFile::hash).collect::<Result<_, _>>()?;
-        *self.hashes.write().unwrap_or_else(PoisonError::into_inner) = hashes;
-        let noted =
-            std::fs::read(&self.landing_note).ok().and_then(|bytes| codec::decode_record(&bytes).ok());
-        let (noted, record): (HashSet<(String, u64)>, _) =
-            (noted.unwrap_or_default(), Resume::open(&self.path)?);
+        let folders = &self.resume.folders;
+        let notes = folders.iter().filter_map(|folder| std::fs::read(folder.join(LANDING_NOTE)).ok());
+        let noted = notes.filter_map(|bytes| codec::decode_record::<Vec<_>>(&bytes).ok());
+        let noted: HashSet<(String, u64)> = noted.flatten().collect();
+        let mut record = Resume::open(&folders[0])?;
+        record.also_read(&folders[1..]);
         landing.may_replace(Box::new(move |path| {
             let is_noted = |size| noted.contains(&(path.to_string_lossy().into_owned(), size));
             record.owns(path) || path.symlink_metadata().is_ok_and(|found| is_noted(found.len()))
         }));
+        self.find_earlier(files, Some(landing))
+    }
+
+    /// The tasks that [`Successes::resume`] would skip, in order. It changes no file.
+    pub fn would_skip(mut self, files: &[LocalFile]) -> Result<Vec<TaskIndex>, ResumeError> {
+        Ok(self.find_earlier(files, None)?.tasks)
+    }
+
+    fn find_earlier(
+        &mut self,
+        files: &[LocalFile],
+        mut landing: Option<&mut Landing>,
+    ) -> Result<Earlier, ResumeError> {
+        let hashes: Vec<Blob> = files.iter().map(LocalFile::hash).collect::<Result<_, _>>()?;
+        *self.hashes.write().unwrap_or_else(PoisonError::into_inner) = hashes;
         let plan = self.plan.clone();
         let mut unmet: HashMap<TaskIndex, usize> = HashMap::new();
         let (mut earlier, mut next) = (Earlier::default(), Vec::new());
@@ -97,7 +116,7 @@ impl Successes {
             next.push(first);
             while let Some(task) = next.pop() {
                 let Some(found) = self.key(task).and_then(|key| self.resume.lookup(key)) else { continue };
-                landing.adopt(task, &found)?;
+                landing.iter_mut().try_for_each(|landing| landing.adopt(task, &found))?;
                 self.pass_on(task, found, &mut earlier)?;
                 earlier.tasks.push(task);
                 for &child in plan.children(task) {

@@ -1,8 +1,9 @@
 use crate::{Folder, blob, file};
 use sapwood_client::{LandError, Landing};
 use sapwood_protocol::{Content, FileEntry};
+use std::fs;
 use std::io::Write;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::sync::Arc;
 
 pub fn landing(folder: &Folder, flags: &str, overwrite: bool) -> Landing {
@@ -104,4 +105,47 @@ fn a_file_lands_whole_or_not_at_all() {
     landing.land(0, &outputs, &mut |_, file| file.write_all(b"whole")).unwrap();
     assert_eq!(folder.listing(), ["run=whole"]);
     assert_ne!(folder.path.join("run").metadata().unwrap().permissions().mode() & 0o100, 0);
+}
+
+fn attributes(folder: &Folder, name: &str) -> (u32, i64) {
+    let found = folder.path.join(name).metadata().unwrap();
+    (found.mode() & 0o7777, found.mtime())
+}
+
+#[test]
+fn outputs_keep_their_times_and_what_the_umask_leaves_of_their_permissions() {
+    let folder = Folder::with(&["plain"]);
+    let allowed = attributes(&folder, "plain").0 | 0o111;
+    let put = |overwrite, name: &str, content, mode, seconds: i64| {
+        let entry =
+            FileEntry { mode: Some(mode), modified: Some(seconds * 1_000_000_000), ..file(name, content) };
+        landing(&folder, "--range 1..2", overwrite).land(0, &[entry], &mut |_, _| unreachable!()).unwrap();
+        attributes(&folder, name)
+    };
+    assert_eq!(put(false, "secret", "a", 0o600, 10), (0o600, 10));
+    assert_eq!(put(false, "open", "a", 0o7666, -10), (0o666 & allowed, -10));
+    // The same content may be the user's own file, unless it may be replaced.
+    assert_eq!(put(false, "secret", "a", 0o400, 20), (0o600, 10));
+    assert_eq!(put(true, "secret", "a", 0o500, 20), (0o500, 20));
+    // A file that is changed in place loses nothing to the umask.
+    fs::set_permissions(folder.path.join("open"), fs::Permissions::from_mode(0o666)).unwrap();
+    assert_eq!(put(true, "open", "b", 0o666, 30), (0o666, 30));
+    assert_eq!(put(true, "open", "c", 0o600, 40), (0o600, 40));
+    // A copy of a file that may be the user's is like it.
+    let mut landing = landing(&folder, "--range 1..2", false);
+    (0..2).for_each(|task| land(&mut landing, task, &[("open", "c")]).unwrap());
+    assert_eq!(attributes(&folder, "1/open"), (0o600, 40));
+    assert_eq!(folder.listing().len(), 5);
+}
+
+#[test]
+fn the_parts_that_a_killed_process_left_go_and_those_of_a_live_one_stay() {
+    let folder = Folder::with(&[".sapwood-1-0.part", "d/.sapwood-1-1.part", ".sapwood-my-own.part"]);
+    let outputs = [FileEntry { content: Some(Content::Blob(blob("slow"))), ..file("d/slow", "") }];
+    let mut write = |_, file: &mut fs::File| {
+        land(&mut landing(&folder, "--range 1..2", false), 1, &[("d/quick", "q")]).unwrap();
+        file.write_all(b"slow")
+    };
+    landing(&folder, "--range 1..2", false).land(0, &outputs, &mut write).unwrap();
+    assert_eq!(folder.listing(), [".sapwood-my-own.part=.sapwood-my-own.part", "d/quick=q", "d/slow=slow"]);
 }

@@ -4,9 +4,12 @@ use sapwood_client::Landing;
 use sapwood_client::resume::{Copies, Key, Resume};
 use sapwood_protocol::TaskSpec;
 use std::collections::HashSet;
+use std::fs::{self, File};
+use std::os::unix::fs::PermissionsExt;
+use std::time::SystemTime;
 
 fn open(folder: &Folder) -> Resume {
-    Resume::open(folder.path.join("../state/resume.db")).unwrap()
+    Resume::open(folder.path.join("../state")).unwrap()
 }
 
 fn key(copy: u32) -> Key {
@@ -25,7 +28,12 @@ fn a_task_is_the_same_if_its_command_environment_and_inputs_are() {
     let key = |line| Key::of_task(&folder.job(line).spec(0), 0);
     let first = key("--input in -- e a");
     assert_eq!(first, key("--input ./in --timeout 1h --retries 2 -- e a"));
-    let others = ["--input in -- e b", "--input in --env A=1 -- e a", "-- e a"].map(key);
+    File::open(folder.path.join("in")).unwrap().set_modified(SystemTime::UNIX_EPOCH).unwrap();
+    fs::set_permissions(folder.path.join("in"), fs::Permissions::from_mode(0o600)).unwrap();
+    assert_eq!(first, key("--input in --max-memory 1GB -- e a"));
+    let others =
+        ["--input in --image debian -- e a", "--input in -- e b", "--input in --env A=1 -- e a", "-- e a"]
+            .map(key);
     folder.write("in", "edited");
     assert!(!others.contains(&first) && key("--input in -- e a") != first);
 }
@@ -57,7 +65,7 @@ fn a_task_is_done_while_its_outputs_are_there_unchanged_even_if_moved() {
     }
     folder.write("edited", "by the user");
     folder.write("rewritten", "x");
-    std::fs::remove_file(folder.path.join("deleted")).unwrap();
+    fs::remove_file(folder.path.join("deleted")).unwrap();
     let later = open(&folder);
     let place =
         |task| later.lookup(key(task)).map(|found| found[0].1.strip_prefix(&folder.path).unwrap().to_owned());
@@ -102,9 +110,46 @@ fn runs_at_once_lose_nothing_that_they_flushed() {
 }
 
 #[test]
+fn many_runs_leave_few_logs_and_a_torn_one_loses_only_its_end() {
+    let folder = Folder::with(&[]);
+    let logs = || fs::read_dir(folder.path.join("../state")).unwrap().map(|log| log.unwrap().path());
+    let mut resume = open(&folder);
+    (0..2).for_each(|task| resume.record(key(task), &[]).and_then(|()| resume.flush()).unwrap());
+    let torn = File::options().write(true).open(logs().next().unwrap()).unwrap();
+    torn.set_len(torn.metadata().unwrap().len() - 1).unwrap();
+    for task in 2..100 {
+        finish(
+            &mut open(&folder),
+            &mut landing(&folder, "--range 1..2", false),
+            task,
+            &format!("f{task}"),
+            "x",
+        );
+    }
+    let later = open(&folder);
+    assert_eq!((0..100).filter(|&task| later.lookup(key(task)).is_none()).collect::<Vec<_>>(), [1]);
+    assert!(logs().count() <= 33);
+    assert!(logs().all(|log| log.metadata().unwrap().permissions().mode() & 0o077 == 0));
+}
+
+#[test]
+fn other_content_under_the_old_time_size_and_inode_is_not_the_output() {
+    let folder = Folder::with(&[]);
+    finish(&mut open(&folder), &mut landing(&folder, "--range 1..2", false), 0, "out", "a");
+    let (path, recorded) = (folder.path.join("out"), SystemTime::now());
+    let modified = path.metadata().unwrap().modified().unwrap();
+    // The filesystem's clock is coarse.
+    while path.metadata().unwrap().modified().unwrap() <= recorded {
+        folder.write("out", "b");
+    }
+    File::open(&path).unwrap().set_modified(modified).unwrap();
+    assert!(open(&folder).lookup(key(0)).is_none());
+}
+
+#[test]
 fn another_format_is_refused() {
-    let folder = Folder::with(&["junk"]);
-    rusqlite::Connection::open(folder.path.join("db"))
+    let folder = Folder::with(&["junk/resume.sqlite", "db/other"]);
+    rusqlite::Connection::open(folder.path.join("db/resume.sqlite"))
         .unwrap()
         .pragma_update(None, "user_version", 9)
         .unwrap();

@@ -26,7 +26,7 @@ pub(super) fn mend_quotes(text: &str, separator: u8) -> (Cow<'_, str>, Option<us
     let mut bytes = text.bytes().enumerate().peekable();
     while let Some((at, byte)) = bytes.next() {
         match (byte, opened) {
-            (b'"', None) if text[cell_start..at].bytes().all(|byte| byte == b' ') => {
+            (b'"', None) if text[cell_start..at].bytes().rev().all(|byte| byte == b' ') => {
                 if cell_start < at {
                     mended.push_str(&text[std::mem::replace(&mut copied, at)..cell_start]);
                 }

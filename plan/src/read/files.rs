@@ -38,7 +38,10 @@ impl Walk<'_> {
             let path = format!("{folder}{name}");
             return match fs::metadata(self.base.join(&path)) {
                 Ok(metadata) => self.reach(path, metadata.is_dir(), later),
-                Err(_) => Ok(()),
+                Err(cause) if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) => {
+                    Ok(())
+                }
+                Err(cause) => refuse!(UnreadableFile, "cannot look for {path}: {cause}"),
             };
         }
         if part.recurses() {

@@ -16,9 +16,10 @@ use crate::limits::{LINE_MAX, LIST_MAX};
 use std::path::Path;
 
 /// The lines that are not blank. They are packed where they were read, so a list is in memory once.
-pub(crate) fn lines(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
-    let mut bytes = text::read(name, cwd, LIST_MAX)?.into_bytes();
-    let mut ends = Vec::with_capacity(bytes.iter().filter(|&&byte| byte == b'\n').count() + 1);
+pub(crate) fn lines(name: &str, cwd: &Path, remarks: &mut Vec<String>) -> Result<Texts, PlanError> {
+    let mut bytes = text::read(name, cwd, LIST_MAX, remarks)?.into_bytes();
+    // Blank lines take no room.
+    let mut ends = Vec::new();
     let (mut start, mut packed, mut number) = (0, 0, 0);
     while start < bytes.len() {
         let length = bytes[start..].iter().position(|&byte| byte == b'\n').unwrap_or(bytes.len() - start);
@@ -33,6 +34,7 @@ pub(crate) fn lines(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
         if !bytes[start..start + length].trim_ascii_start().is_empty() {
             bytes.copy_within(start..start + length, packed);
             packed += length;
+            text::check_count(ends.len(), name)?;
             ends.push(packed as u32);
         }
         start += length + 1;
@@ -42,5 +44,26 @@ pub(crate) fn lines(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
     }
     bytes.truncate(packed);
     bytes.shrink_to_fit();
+    ends.shrink_to_fit();
     Ok(Texts { text: String::from_utf8(bytes).map_err(|cause| fault!(BadList, "{cause}"))?, ends })
+}
+
+/// What stands between NULs, exactly as written, be it empty.
+pub(crate) fn records(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
+    let (bytes, label) = (text::read_bytes(name, cwd, LIST_MAX)?, text::label(name));
+    if bytes.is_empty() {
+        refuse!(BadList, "{label} has no lines, so there are no tasks");
+    }
+    let mut texts = Texts::default();
+    for (record, number) in bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0).zip(1u64..) {
+        text::check_count(texts.len(), name)?;
+        match str::from_utf8(record) {
+            _ if record.len() > LINE_MAX => {
+                refuse!(OverLimit, "{label}, line {number}: longer than the limit of {LINE_MAX} bytes")
+            }
+            Ok(record) => texts.push(record),
+            Err(_) => refuse!(BadList, "{label}, line {number}: the encoding is not UTF-8"),
+        }
+    }
+    Ok(texts)
 }

@@ -10,8 +10,8 @@ use csv::StringRecord;
 use std::path::Path;
 
 /// The rows under the header, with a remark on every row that is left out.
-pub(crate) fn rows(name: &str, cwd: &Path) -> Result<Table, PlanError> {
-    let text = text::read(name, cwd, LIST_MAX)?;
+pub(crate) fn rows(name: &str, cwd: &Path, remarks: &mut Vec<String>) -> Result<Table, PlanError> {
+    let text = text::read(name, cwd, LIST_MAX, remarks)?;
     let name = text::label(name);
     let Some(Layout { separator, names_separator, titles, header_stands_out }) = layout(&text) else {
         refuse!(BadList, "{name} is empty")
@@ -42,7 +42,8 @@ pub(crate) fn rows(name: &str, cwd: &Path) -> Result<Table, PlanError> {
         remarks
             .push(format!("{place} is the header, and no task; if it is data, put a row of names above it"));
     }
-    let mut table = Table { names, remarks, ..Table::default() };
+    let is_plain_header = header_stands_out || !remarks.is_empty();
+    let mut table = Table { names, remarks, is_plain_header, ..Table::default() };
     let (width, mut repeats) = (table.names.len(), None);
     for record in records {
         if record == header {
@@ -64,6 +65,7 @@ pub(crate) fn rows(name: &str, cwd: &Path) -> Result<Table, PlanError> {
                 char::from(separator),
             );
         }
+        text::check_count(table.cells.len() + width - 1, name)?;
         record.iter().take(width).for_each(|cell| table.cells.push(cell.trim()));
     }
     if table.cells.len() == 0 {

@@ -1,7 +1,7 @@
 //! Text files as people save them: UTF-8, or UTF-16 with a byte-order mark, with any line ending.
 
 use crate::error::{PlanError, fault, refuse};
-use crate::limits::LINE_MAX;
+use crate::limits::{LINE_MAX, TASKS_MAX};
 use sapwood_protocol::units::show_size;
 use std::borrow::Cow;
 use std::fs::File;
@@ -12,14 +12,35 @@ pub(crate) fn label(name: &str) -> &str {
     if name == "-" { "stdin" } else { name }
 }
 
-/// The file, or stdin for `-`, with every line ending as `\n`.
-pub(crate) fn read(name: &str, cwd: &Path, limit: usize) -> Result<String, PlanError> {
+/// The file, or stdin for `-`.
+pub(crate) fn read_bytes(name: &str, cwd: &Path, limit: usize) -> Result<Vec<u8>, PlanError> {
     let bytes = match name {
         "-" => read_within(io::stdin().lock(), 0, limit),
         _ => File::open(cwd.join(name)).and_then(|file| read_within(&file, file.metadata()?.len(), limit)),
     };
-    let name = label(name);
-    decode_text(bytes.map_err(|cause| fault!(UnreadableFile, "cannot read {name}: {cause}"))?, name)
+    bytes.map_err(|cause| fault!(UnreadableFile, "cannot read {}: {cause}", label(name)))
+}
+
+/// Its text, with every line ending as `\n`.
+pub(crate) fn read(
+    name: &str,
+    cwd: &Path,
+    limit: usize,
+    remarks: &mut Vec<String>,
+) -> Result<String, PlanError> {
+    let bytes = read_bytes(name, cwd, limit)?;
+    // Where the other lines end in a line feed, a lone return is more likely a slip than the end of a line.
+    let is_lone = |three: &[u8]| {
+        three[0] == b'\r' && !b"\r\n".contains(&three[1]) && three[1..] != *b"\0\n" && three[1..] != *b"\0\r"
+    };
+    if bytes.contains(&b'\r')
+        && bytes.contains(&b'\n')
+        && let Some(at) = bytes.windows(3).position(is_lone)
+    {
+        let (name, line) = (label(name), line_at(&bytes, at));
+        remarks.push(format!("{name}, line {line}: a carriage return within it is taken for a line break"));
+    }
+    decode_text(bytes, label(name))
 }
 
 fn read_within(mut from: impl Read, size: u64, limit: usize) -> io::Result<Vec<u8>> {
@@ -39,13 +60,18 @@ fn read_within(mut from: impl Read, size: u64, limit: usize) -> io::Result<Vec<u
         if length < CHUNK {
             return Ok(bytes);
         }
-        if !bytes[start..].iter().any(|byte| b"\n\r".contains(byte)) {
+        if !bytes[start..].iter().any(|byte| b"\n\r".contains(byte)) && !ends_record(&bytes[start..]) {
             let line = line_at(&bytes, start);
             return Err(io::Error::other(format!(
                 "line {line} is longer than the limit of {LINE_MAX} bytes"
             )));
         }
     }
+}
+
+/// Whether a NUL follows text, which `/dev/zero` never gives.
+fn ends_record(bytes: &[u8]) -> bool {
+    bytes.windows(2).any(|pair| pair[0] != 0 && pair[1] == 0)
 }
 
 pub(crate) fn line_at(bytes: &[u8], offset: usize) -> usize {
@@ -67,7 +93,7 @@ pub fn decode_text(bytes: Vec<u8>, name: &str) -> Result<String, PlanError> {
         refuse!(
             BadList,
             "{name}, line {line}: a NUL byte; save it as UTF-8, with a line break after each entry \
-             (UTF-16 needs a byte-order mark)"
+             (UTF-16 needs a byte-order mark, and a list from `find -print0` needs -0)"
         );
     }
     if is_damaged {
@@ -87,9 +113,8 @@ fn decode(bytes: Vec<u8>) -> (String, &'static encoding_rs::Encoding, bool) {
     let (text, encoding, is_damaged) = encoding_rs::UTF_8.decode(&bytes);
     // Text that needed no change stays where it was read.
     let mut bytes = if let Cow::Owned(text) = text { text.into_bytes() } else { bytes };
-    while bytes.starts_with("\u{feff}".as_bytes()) {
-        bytes.drain(..3);
-    }
+    let marks = bytes.chunks(3).take_while(|start| *start == "\u{feff}".as_bytes()).count();
+    bytes.drain(..3 * marks);
     // DOS programs end a file with Ctrl-Z.
     bytes.pop_if(|last| *last == 0x1a);
     if bytes.contains(&b'\r') {
@@ -102,4 +127,11 @@ fn decode(bytes: Vec<u8>) -> (String, &'static encoding_rs::Encoding, bool) {
         });
     }
     (String::from_utf8(bytes).expect("only whole characters were taken out"), encoding, is_damaged)
+}
+
+pub(super) fn check_count(items: usize, name: &str) -> Result<(), PlanError> {
+    if items >= TASKS_MAX as usize {
+        refuse!(OverLimit, "{} has more than the limit of {TASKS_MAX} lines or cells", label(name));
+    }
+    Ok(())
 }

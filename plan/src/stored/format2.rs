@@ -6,7 +6,7 @@ use crate::command::Command;
 use crate::path_template::PathTemplate;
 use crate::plan::{Inputs, JobSettings, Plan, Stdin, Step, StepSettings, Wide};
 use crate::shell::{Context, Script};
-use crate::source::{Source, Table};
+use crate::source::{Grouping, Source, Table};
 use crate::template::{Cut, Field, Part, Template};
 use sapwood_protocol::Slots;
 use sapwood_protocol::codec::{CodecError, Form, Reader, Writer, fixed, record, tagged};
@@ -45,8 +45,11 @@ record!(StoredStep for Step {
     shared_groups: Vec<u32>,
     own_groups: StoredLists,
     stdin: Vec<StoredStdin> = Vec::new(),
+    grouping: StoredGrouping = Grouping::default(),
     ..Step::new(String::new(), 0, StepSettings::default(), Command::Words(Vec::new()))
 });
+
+record!(StoredGrouping for Grouping { is_linked: bool, batch: u32 });
 
 tagged!(StoredStdin for Stdin { 0 => Inline(bytes: Vec<u8>), 1 => File(file: u32) });
 
@@ -81,6 +84,7 @@ record!(StoredInputs for Inputs {
     group_ends: Vec<u32>,
     sizes: Vec<u64>,
     executable: Vec<bool>,
+    attributes: Vec<(Option<u32>, Option<i64>)> = Vec::new(),
 });
 
 tagged!(StoredSource for Source {

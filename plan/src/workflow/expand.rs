@@ -1,16 +1,21 @@
 //! Expands a workflow's steps, each after the steps whose outputs may be its items.
 
 use super::feeders::{item_globs, possible_feeders};
-use crate::draft::{Draft, Role, each_file};
-use crate::error::{PlanError, fault, refuse};
+use crate::draft::{Draft, Role};
+use crate::error::{PlanError, fault, quoted, refuse};
+use crate::file_items::each_file;
 use crate::limits::WORKFLOW_TASKS_MAX;
 use crate::local::Catalog;
 use crate::made::{Made, Maker};
 use crate::plan::Step;
-use crate::source::{Source, Table, combinations};
+use crate::read::files::find;
+use crate::source::{Source, Table};
 use crate::validate::cycle_from;
 use rustc_hash::FxHashSet;
 use std::collections::BTreeSet;
+
+/// Each comparison with the disk lists a folder, and a generated workflow may have a glob for each task.
+const GLOBS_COMPARED_MAX: usize = 100;
 
 pub(super) fn cycle_error(names: &[String]) -> PlanError {
     const SHOWN_MAX: usize = 30;
@@ -55,7 +60,7 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
             let (mut step, step_roles) = refuse_unknown_items(at, drafts, catalog, &made)
                 .and_then(|()| draft.expand(catalog, &made))
                 .map_err(|error| error.at(&draft.place))?;
-            drop_stale_items(&mut step, &made);
+            drop_stale_items(&mut step, &made, &mut catalog.remarks);
             tasks = tasks.saturating_add(step.count);
             if tasks > WORKFLOW_TASKS_MAX {
                 refuse!(
@@ -95,11 +100,26 @@ pub(super) fn expand_all(drafts: &mut [Draft], catalog: &mut Catalog) -> Result<
             }
         }
     }
+    let globs = (0..drafts.len()).flat_map(|at| item_globs(&drafts[at]).map(move |text| (at, text)));
+    for (at, text) in globs.take(GLOBS_COMPARED_MAX) {
+        let remark = hidden_files(text, at, catalog, &made);
+        catalog.remarks.extend(remark.map(|remark| format!("{}: {remark}", drafts[at].place)));
+    }
     steps.sort_unstable_by_key(|step| step.first);
     for at in 1..steps.len() {
         steps[at].first = steps[at - 1].tasks().end;
     }
     Ok((steps, roles, made))
+}
+
+/// A glob that matches declared outputs means only those, which may leave out files that the user has put there.
+fn hidden_files(text: &str, step: usize, catalog: &Catalog, made: &Made) -> Option<String> {
+    let glob = catalog.glob_inside(text).ok()?;
+    made.matching(&glob).find(|(_, by)| by.step as usize != step)?;
+    let mut found = find(&glob, &catalog.cwd, false).ok()?;
+    found.retain(|path| !made.makers_of_path(path, &mut Vec::new()));
+    let (first, count) = (quoted(found.first()?), found.len());
+    Some(format!("`{text}` means what steps make, so the file {first} is no item ({count} such in all)"))
 }
 
 /// Tasks are counted before anything runs, so items cannot come from files that are only known later.
@@ -127,7 +147,7 @@ fn refuse_unknown_items(
 }
 
 /// With `each-file = "*.txt"` and `output = "{.}.sorted.txt"`, an earlier run's outputs are no items.
-fn drop_stale_items(step: &mut Step, made: &Made) {
+fn drop_stale_items(step: &mut Step, made: &Made, remarks: &mut Vec<String>) {
     for source in 0..step.sources.len() {
         let Source::Files(table) = &step.sources[source] else { continue };
         let rows = || (0..step.sources[source].len()).map(|row| (row, table.cell(row, 0)));
@@ -135,7 +155,7 @@ fn drop_stale_items(step: &mut Step, made: &Made) {
             rows().map(|(_, path)| path).filter(|path| !made.declares(path)).collect();
         let mut stale = FxHashSet::default();
         for output in step.outputs.iter().filter(|output| !output.is_glob && !on_disk.is_empty()) {
-            for items in step.tasks().map(|task| step.items(task)) {
+            for items in step.tasks().flat_map(|task| step.items(task).each()) {
                 let path = output.render(items);
                 stale.extend(on_disk.get(path.as_str()).filter(|_| path != items.item(source)).copied());
             }
@@ -143,27 +163,31 @@ fn drop_stale_items(step: &mut Step, made: &Made) {
         if stale.is_empty() || stale.len() == step.sources[source].len() {
             continue;
         }
+        let (step_name, first) = (quoted(&step.name), quoted(stale.iter().min().unwrap_or(&"")));
+        remarks.push(format!(
+            "{step_name} makes {first} itself, so the file of that name is no item ({} such in all)",
+            stale.len()
+        ));
         let mut fresh = Table { names: table.names.clone(), ..Table::default() };
         for (row, _) in rows().filter(|(_, path)| !stale.contains(path)) {
             (0..table.names.len()).for_each(|column| fresh.cells.push(table.cell(row, column)));
         }
         step.sources[source] = Source::Files(fresh);
-        step.count = combinations(&step.sources).unwrap_or(0) as u32;
+        step.count = step.grouping.tasks(&step.sources).unwrap_or(0) as u32;
     }
 }
 
 fn declare(step: &Step, at: usize, drafts: &[Draft], made: &mut Made) -> Result<(), PlanError> {
     for output in &step.outputs {
-        for index in 0..step.count {
-            let (path, maker) = (output.render(step.items(index)), Maker { step: at as u32, index });
+        let each = |index| output.template.spread(step.items(index)).map(move |items| (index, items));
+        for (index, items) in (0..step.count).flat_map(each) {
+            let (path, maker) = (output.render(items), Maker { step: at as u32, index });
             if output.is_glob {
                 made.add_glob(&path, maker)?;
             } else if let Err(other) = made.add_path(path, output.ends_in_slash(), maker) {
-                let path = output.render(step.items(index));
+                let path = output.render(items);
                 let both = match other.step == maker.step {
-                    true => {
-                        [other.index, index].map(|at| format!("{}:{}", step.name, step.items(at).joined(' ')))
-                    }
+                    true => [other.index, index].map(|at| format!("{}:{}", step.name, step.items(at).name())),
                     false => [drafts[other.step as usize].name.clone(), step.name.clone()],
                 };
                 refuse!(

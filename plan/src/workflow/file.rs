@@ -4,18 +4,19 @@ use super::values::{bad_value, many, number, one, pairs, switch};
 use crate::command::Written;
 use crate::draft::{Draft, Kind};
 use crate::error::{PlanError, fault, refuse, suggest};
-use crate::limits::WORKFLOW_FILE_MAX;
+use crate::limits::{SHARED_OPTIONS_MAX, STEP_TEXT_MAX, STEPS_MAX, WORKFLOW_FILE_MAX};
 use crate::options::{JobFlags, JobOptions, SourceOption, StepFlags};
 use crate::read::text;
 use rustc_hash::FxHashSet;
-use sapwood_protocol::units::parse_duration;
+use sapwood_protocol::units::{parse_duration, parse_size};
 use std::path::Path;
+use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const PIECE_BYTES: usize = 64 << 10;
 const KEYS: &str = "name command shell after each-file each-line each-row range input output env cwd needs on \
     retries retry-delay timeout estimate priority speculate persistent width min-width cross-site site \
-    leader-only max-failures policy map value deadline preemptible";
+    leader-only max-failures policy map value deadline preemptible image max-memory null link batch";
 
 /// The steps, and the job's options. What the command line sets for tasks holds where a step is silent; what
 /// it sets for the job wins over the file.
@@ -33,7 +34,7 @@ pub(crate) fn read(
             "items, --input, --output and --shell go in the steps of {name}; or put a command after `--`"
         );
     }
-    let text = text::read(&name, cwd, WORKFLOW_FILE_MAX)?;
+    let text = text::read(&name, cwd, WORKFLOW_FILE_MAX, &mut Vec::new())?;
     if text.starts_with("#!") && path.extension().is_none_or(|extension| extension != "toml") {
         refuse!(
             BadWorkflow,
@@ -43,7 +44,9 @@ pub(crate) fn read(
     let mut reader = Reader {
         name: &name,
         text: &text,
-        line_ends: text.match_indices('\n').map(|(at, _)| at).collect(),
+        lines_read: 0,
+        line_ends: Vec::new(),
+        shared_bytes: 0,
         start: 0,
         job: JobFlags::default(),
         defaults: given.clone(),
@@ -82,7 +85,10 @@ pub(crate) fn read(
 struct Reader<'a> {
     name: &'a str,
     text: &'a str,
+    lines_read: usize,
+    /// Of the piece in hand.
     line_ends: Vec<usize>,
+    shared_bytes: usize,
     /// Where the piece in hand starts; the parser's offsets count from here.
     start: usize,
     job: JobFlags,
@@ -90,17 +96,44 @@ struct Reader<'a> {
     drafts: Vec<Draft>,
 }
 
-impl Reader<'_> {
+/// The ends of the pieces that the text could start with: where a line that opens a step starts, and its own end.
+fn cuts(text: &str) -> impl Iterator<Item = usize> {
+    let opens_step = |line: &str| {
+        let name = line.trim_start().strip_prefix("[[").and_then(|rest| rest.split_once("]]"));
+        name.is_some_and(|(name, _)| matches!(name.trim().to_lowercase().as_str(), "task" | "tasks"))
+    };
+    let lines =
+        text.split_inclusive('\n').scan(0, |at, line| Some((std::mem::replace(at, *at + line.len()), line)));
+    lines.filter(move |(at, line)| *at > 0 && opens_step(line)).map(|(at, _)| at).chain([text.len()])
+}
+
+impl<'a> Reader<'a> {
     /// Parsed TOML takes many times the room of its text, so a long file is read some steps at a time.
-    fn read_piece(&mut self) -> Result<(), PlanError> {
+    fn parse_piece(&mut self) -> Result<(Spanned<DeTable<'a>>, usize), PlanError> {
         let rest = &self.text[self.start..];
-        let least = rest.floor_char_boundary(PIECE_BYTES);
-        let end = rest[least..].find("\n[[task]]").map_or(rest.len(), |at| least + at + 1);
-        // A cut inside a string does not parse, and then the rest is taken whole.
-        let (document, end) = match DeTable::parse(&rest[..end]) {
-            Ok(document) => (document, end),
-            Err(_) => (DeTable::parse(rest).map_err(|error| self.not_toml(&error))?, rest.len()),
+        let (mut least, mut failure) = (PIECE_BYTES, None);
+        let mut cuts = cuts(rest).take_while(|&end| end <= STEP_TEXT_MAX).peekable();
+        while let Some(end) = cuts.next() {
+            if end < least && cuts.peek().is_some() {
+                continue;
+            }
+            self.line_ends = rest[..end].match_indices('\n').map(|(at, _)| at).collect();
+            match DeTable::parse(&rest[..end]) {
+                Ok(document) => return Ok((document, end)),
+                // The cut may be inside a string.
+                Err(error) => (least, failure) = (2 * end, Some(error)),
+            }
+        }
+        let too_long = || {
+            let cause =
+                fault!(OverLimit, "no [[task]] follows within the limit of {STEP_TEXT_MAX} bytes for a step");
+            cause.at(&self.place(0))
         };
+        Err(failure.map_or_else(too_long, |error| self.not_toml(&error)))
+    }
+
+    fn read_piece(&mut self) -> Result<(), PlanError> {
+        let (document, end) = self.parse_piece()?;
         let mut tables = Vec::new();
         for (offset, key, value) in entries(document.get_ref()) {
             match (key.as_str(), value) {
@@ -115,7 +148,7 @@ impl Reader<'_> {
             };
             self.add_step(table, &place)?;
         }
-        self.start += end;
+        (self.start, self.lines_read) = (self.start + end, self.lines_read + self.line_ends.len());
         Ok(())
     }
 
@@ -139,6 +172,26 @@ impl Reader<'_> {
     }
 
     fn add_step(&mut self, table: &DeTable, place: &str) -> Result<(), PlanError> {
+        if self.drafts.len() == STEPS_MAX {
+            refuse!(OverLimit, "{place}: more than the limit of {STEPS_MAX} steps; give a step many items");
+        }
+        let StepFlags { env, input, on, cwd, site, image, .. } = &self.defaults;
+        // Each takes room for its bookkeeping too.
+        self.shared_bytes += env
+            .iter()
+            .chain(input)
+            .chain(on)
+            .chain(cwd)
+            .chain(site)
+            .chain(image)
+            .map(|text| text.len() + 100)
+            .sum::<usize>();
+        if self.shared_bytes > SHARED_OPTIONS_MAX {
+            refuse!(
+                OverLimit,
+                "{place}: the options above the steps, counted for each step, pass the limit of {SHARED_OPTIONS_MAX} bytes"
+            );
+        }
         let mut draft = Draft {
             name: format!("task-{}", self.drafts.len() + 1),
             place: String::new(),
@@ -161,7 +214,7 @@ impl Reader<'_> {
     }
 
     fn lines_before(&self, offset: usize) -> usize {
-        self.line_ends.partition_point(|&end| end < self.start + offset)
+        self.lines_read + self.line_ends.partition_point(|&end| end < offset)
     }
 
     fn place(&self, offset: usize) -> String {
@@ -242,6 +295,11 @@ fn set_option(key: &str, value: &DeValue, step: &mut StepFlags, job: &mut JobFla
         "retries" => step.retries = Some(number(value)?),
         "retry-delay" => step.retry_delay = Some(time()?),
         "timeout" => step.timeout = Some(time()?),
+        "max-memory" => step.max_memory = Some(parse_size(&one(value)?).map_err(bad_value)?),
+        "image" => step.image = Some(one(value)?),
+        "null" => step.null = switch(value)?,
+        "link" => step.link = switch(value)?,
+        "batch" => step.batch = Some(number(value)?),
         "estimate" => step.estimate = Some(time()?),
         "speculate" => step.speculate = switch(value)?,
         "persistent" => step.persistent = switch(value)?,

@@ -12,6 +12,7 @@ use crate::options::SourceOption;
 use crate::path_template::PathTemplate;
 use crate::paths;
 use crate::plan::{Plan, Step};
+use crate::source::Items;
 use rustc_hash::{FxHashMap, FxHashSet};
 use sapwood_protocol::{FILES_PER_TASK_MAX, TaskIndex};
 
@@ -75,7 +76,7 @@ impl Linker<'_> {
             step.inputs.iter().zip(roles).partition(|(input, _)| input.template.is_constant());
         let mut shared = Found::default();
         for (input, role) in constant {
-            self.find(at, step.first, input, *role, &mut shared)?;
+            self.find(at, step.first, step.items(step.first), input, *role, &mut shared)?;
         }
         let files_made = shared.parents.len();
         self.check_count(&shared.groups, &[], files_made)?;
@@ -98,7 +99,9 @@ impl Linker<'_> {
             own.groups.clear();
             own.parents.clear();
             for (input, role) in &varying {
-                self.find(at, task, input, **role, &mut own)?;
+                for items in input.template.spread(step.items(task)) {
+                    self.find(at, task, items, input, **role, &mut own)?;
+                }
             }
             self.check_count(&shared.groups, &own.groups, files_made.max(own.parents.len()))?;
             own_groups.push(&own.groups);
@@ -120,13 +123,14 @@ impl Linker<'_> {
         &mut self,
         at: usize,
         task: TaskIndex,
+        items: Items,
         input: &PathTemplate,
         role: Role,
         found: &mut Found,
     ) -> Result<(), PlanError> {
         let step = &self.steps[at];
-        let mut text = input.render(step.items(task));
-        if text.is_empty() && input.template.render(step.items(task)).is_empty() {
+        let mut text = input.render(items);
+        if text.is_empty() && input.template.render(items).is_empty() {
             refuse!(BadOption, "an input of task {} is empty", task + 1);
         }
         let sends_files = step.settings.cwd.is_none();

@@ -1,10 +1,13 @@
 //! The crate as its callers use it, on real folders and with a real shell.
 
 mod damaged;
+mod doubts;
+mod grouping;
 mod inputs;
 mod items;
 mod placeholders;
 mod stored;
+mod surroundings;
 mod tables;
 mod workflows;
 
