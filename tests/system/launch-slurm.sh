@@ -93,7 +93,7 @@ passed "an allocation of two machines gives two nodes, and Ctrl-C ends it and fa
 expect 0 cancel "$job"
 long=$("$sapwood" submit --estimate 59s -- true 2>out)
 expect 0 submit --estimate 30s -- sleep 600
-sbatch --quiet --time 1 --cpus-per-task 2 --output slurm/own.txt --wrap "$sapwood launch allocation root/node.ticket"
+sbatch --quiet --time 1 --cpus-per-task 2 --output slurm/own.txt --wrap "exec $sapwood launch allocation root/node.ticket"
 eventually tree_has '.running > 0'
 "$sapwood" tasks "$long" --json | jq -e '.state == "waiting"' >/dev/null || fail "a task started that cannot finish"
 scancel --batch --signal=TERM --me
@@ -104,7 +104,7 @@ cancel_all() { "$sapwood" jobs --json | jq '.[].job' | xargs -n 1 "$sapwood" can
 cancel_all
 long=$("$sapwood" submit --estimate 48s -- true 2>out)
 sbatch --quiet --array 1-2 --time 1 --output slurm/array.txt \
-    --wrap "$sapwood launch allocation root/node.ticket --tag array --setup 'sleep 8'"
+    --wrap "exec $sapwood launch allocation root/node.ticket --tag array --setup 'sleep 8'"
 both_joined() { "$sapwood" tree --json | jq -e '[.nodes[] | select(.tags | index("array"))] | length == 2' >/dev/null; }
 eventually both_joined
 expect 0 submit --wait --estimate 1s --range 1..4 -- sleep 0.3

@@ -3,6 +3,7 @@
 #
 #   this machine ─┬─ open      UDP gets through
 #                 ├─ walled    nftables drops UDP
+#                 ├─ stiff     its home is mounted noexec
 #                 └─ gateway ── inner   UDP only between these two; inner has no route to this machine
 
 # Joins a new namespace to a bridge. Arguments: name, namespace of the bridge, network, last number.
@@ -14,7 +15,7 @@ add_host() {
     ip -n "$1" address add "fd00:$3::$4/64" dev eth0 nodad
     ip -n "$1" link set eth0 up
     ip -n "$1" link set lo up
-    mkdir "$1"
+    mkdir -p "$1"
     ip netns exec "$1" "$(command -v sshd)" -f "$work/sshd_config" -E "$work/sshd.txt" \
         -o "SetEnv HOME=$work/$1 TMPDIR=$work/$1"
     printf 'Host %s\n  HostName 10.%s.0.%s\n' "$1" "$3" "$4" >>ssh_config
@@ -61,6 +62,9 @@ add_switch near 1
 add_host open near 1 2
 add_host walled near 1 3
 add_host gateway near 1 4
+mkdir stiff
+mount -t tmpfs -o noexec tmpfs stiff
+add_host stiff near 1 5
 add_switch gateway 2
 add_host inner gateway 2 2
 for host in walled gateway; do
@@ -158,10 +162,8 @@ expect 0 launch ssh --stop 'far[1-10]' --remote-binary "$sapwood"
 said 'past MaxStartups' sshd.txt
 passed "logins that a ProxyJump drops are tried again"
 
-mount -t tmpfs -o noexec tmpfs open/.cache/sapwood
-expect 3 launch ssh open
+expect 3 launch ssh stiff
 said 'noexec.*XDG_CACHE_HOME'
-umount open/.cache/sapwood
 passed "a home in which no program can run is named as the cause"
 
 expect 3 launch ssh fd00:1::2 --setup 'echo no such module; false'

@@ -8,7 +8,7 @@
 set -euo pipefail
 
 if [[ ${1:-} != --inside ]]; then
-    for tool in sshd ssh slurmctld slurmd sbatch nft ip jq unshare script; do
+    for tool in sshd ssh openssl slurmctld slurmd sbatch nft ip jq unshare script; do
         command -v "$tool" >/dev/null || { echo "$tool is not installed" >&2; exit 2; }
     done
     binary=$(realpath "${1:-$(dirname "$0")/../../target/debug/sapwood}")
