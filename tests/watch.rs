@@ -91,13 +91,53 @@ fn failed_tasks_come_a_page_at_a_time() {
     ] {
         assert_eq!(get(&pool, path).0, status, "{path}");
     }
+    has(&get(&pool, "/job/9").1, &["job 9", "<a href='../'>All jobs"]);
+    has(&get(&pool, "/job/x").1, &["goes by its number", "<a href='../'>All jobs"]);
+    has(&get(&pool, "/x").1, &["no such page", "<a href='./'>All jobs"]);
     assert_eq!(request(&pool, "POST /job/1", "Host: localhost").0, 405);
+}
+
+#[test]
+fn a_job_shows_what_its_tasks_print_and_a_killed_node_is_silent_and_then_lost() {
+    let pool = Pool::start(&["--http", "0", "--slots", "1", "--silence", "8s"]);
+    let mut node = pool.node("doomed", &["--slots", "2"]);
+    let script = r#"printf '\033[31mstep {}\033[0m\n' >&2; while [ -d "$POOL" ]; do sleep 0.2; done"#;
+    pool.until(&pool.submit(&["--range", "1..3", "--shell", "--", script]), "running", 3);
+    wait_until("the page shows every log", || {
+        let page = get(&pool, "/job/1").1;
+        (1..=3).all(|task| page.contains(&format!("<pre>\nstep {task}</pre>")))
+    });
+
+    node.kill();
+    let top = || pool.run(&["top"]).exits(0).stdout;
+    has(&top(), &["1 of them silent, 3 slots; 3 tasks running", "silent: it does not answer"]);
+    wait_until("it is lost", || pool.tree()["lost"][0]["name"] == "doomed");
+    assert!(pool.tree_node("doomed").is_none());
+    has(&top(), &["0 nodes below the root, 1 lost, 1 slot; 1 task running", "lost node", "s ago"]);
+    wait_until("the page lists it", || get(&pool, "/").1.contains("lost node"));
+    has(&get(&pool, "/metrics").1, &["\nsapwood_nodes_lost 1\n"]);
+}
+
+#[test]
+fn a_chart_says_that_its_job_is_unfinished_or_has_failed() {
+    let pool = Pool::start(&["--slots", "1"]);
+    let script = r#"[ {} != 3 ] || { until [ -e "$POOL/gate" ]; do sleep 0.1; done; exit 1; }"#;
+    let job = pool.submit(&["--range", "1..3", "--shell", "--", script]);
+    let chart = || {
+        pool.run(&["gantt", &job, "--html", "chart.html"]).exits(0);
+        pool.read("chart.html")
+    };
+    pool.until(&job, "done", 2);
+    has(&chart(), &["This job is unfinished: 2 of 3 tasks done"]);
+    fs::write(pool.path("gate"), "").unwrap();
+    pool.wait(&job);
+    has(&chart(), &["This job has failed: 2 of 3 tasks done, 1 failed."]);
 }
 
 #[test]
 fn a_viewer_needs_a_local_name_or_the_token() {
     let mut pool = Pool::start(&["--http", "0"]);
-    let starts = ["GET /", "GET /metrics", "GET /job/1"];
+    let starts = ["GET /", "GET /metrics", "GET /job/1", "GET /job/x", "GET /x"];
     starts.iter().for_each(|start| assert_eq!(request(&pool, start, "Host: example.org").0, 403));
 
     pool.start_root(&["--http", "0", "--http-token"]);
@@ -109,6 +149,7 @@ fn a_viewer_needs_a_local_name_or_the_token() {
         for query in ["", "?token=", &format!("?token={}", &token[1..])] {
             let (status, response) = request(&pool, &format!("{start}{query}"), "Host: localhost");
             assert!(status == 401 && !response.contains(&token), "{response}");
+            assert_eq!(response.contains("not this root's token"), !query.is_empty());
         }
     }
     has(&get(&pool, &format!("/?token={token}")).1, &[&format!("'metrics?token={token}'")]);

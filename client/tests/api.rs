@@ -126,6 +126,9 @@ fn node() -> NodeView {
         limit: Some("l".into()),
         draining: true,
         trouble: Some("full".into()),
+        silent: true,
+        returning: 10,
+        loss: Some(0.5),
     }
 }
 
@@ -151,6 +154,18 @@ fn replies() -> Vec<Reply> {
             bound: Some(2.0),
             bottleneck: Some("b".into()),
             nodes: vec![node()],
+            caveat: Some("c".into()),
+            idle: true,
+            out_of_reach: 3,
+            lost: vec![sapwood_client::api::LostNode {
+                name: "n".into(),
+                site: Some("s".into()),
+                host: "h".into(),
+                resources: "cpu=1".into(),
+                running: 1,
+                since_s: 2.0,
+                for_s: 3.0,
+            }],
         }),
         Reply::Demand(vec![Demand { needs: Slots::cpus(1), on: vec!["o".into()], estimate, tasks: 3 }]),
         Reply::Text(Some("t".into())),

@@ -24,6 +24,11 @@ pub fn printable_lines(words: &str, _: &dyn Values) -> Result<String> {
     Ok(words.lines().flat_map(|line| line.split('\r')).map(line).collect::<Vec<_>>().join("\n"))
 }
 
+/// As `printable_lines`, without a terminal's colours and other codes.
+pub fn log_lines(words: &str, values: &dyn Values) -> Result<String> {
+    printable_lines(&anstream::adapter::strip_str(words).to_string(), values)
+}
+
 pub fn seconds(seconds: &f64, _: &dyn Values) -> Result<String> {
     Ok(show_seconds(*seconds))
 }

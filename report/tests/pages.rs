@@ -1,7 +1,9 @@
 //! Every page, with markup in each text that it takes.
 
 use sapwood_report::chart::{self, Colour, GanttTask, RateChart, Transfer, TransferRow, TreeLink, TreeNode};
-use sapwood_report::page::pool::{FailedTask, JobPage, JobRow, Links, LogTail, OverviewPage, TokenPage};
+use sapwood_report::page::pool::{
+    ErrorPage, FailedTask, JobPage, JobRow, Links, LogTail, OverviewPage, RunningTask, TokenPage,
+};
 use sapwood_report::page::{GanttPage, ReplayPage, ReplayRun, RunPage, Table, Tone};
 use std::fmt::Display;
 
@@ -41,6 +43,7 @@ fn overview(text: &'static str) -> OverviewPage<'static> {
         jobs: vec![job(text)],
         jobs_left_out: 3,
         nodes: table(text),
+        lost: table(text),
         version: text,
     }
 }
@@ -56,15 +59,18 @@ fn job_page(text: &str) -> String {
         stderr: tail(2000),
         stdout: tail(0),
     }];
+    let logs = Some([tail(0), tail(9)]);
+    let running = &[RunningTask { number: 3, name: text.into(), node: text.into(), ran_s: 1.0, logs }];
     let links = Links { top: "../", token: Some("t0") };
-    JobPage { links, job: job(text), failed, more_after: Some(2) }.to_string()
+    JobPage { links, job: job(text), running, failed, more_after: Some(2) }.to_string()
 }
 
 #[test]
 fn the_pages_of_a_pool_keep_text_as_text() {
-    check(12, |text| overview(text).to_string());
-    check(11, job_page);
-    check(1, |file| TokenPage { links: Links { top: "", token: None }, file }.to_string());
+    check(14, |text| overview(text).to_string());
+    check(15, job_page);
+    check(1, |file| TokenPage { links: Links { top: "", token: None }, file, was_wrong: true }.to_string());
+    check(2, |message| ErrorPage { links: Links { top: "", token: Some(message) }, message }.to_string());
 }
 
 #[test]
@@ -116,9 +122,11 @@ fn the_page_of_a_replay_keeps_text_as_text() {
 
 #[test]
 fn a_gantt_chart_keeps_text_as_text() {
-    check(8, |text| {
+    check(10, |text| {
         let tasks = [GanttTask { name: text, kind: text, start_s: 0.0, end_s: 1.0, is_critical: true }];
-        GanttPage::new(text, &tasks, &tasks, 1.0).to_string()
+        let mut page = GanttPage::new(text, &tasks, &tasks, 1.0);
+        (page.shortfall, page.limit) = (Some(text), Some(text));
+        page.to_string()
     });
 }
 
@@ -129,8 +137,8 @@ fn links_are_relative_and_carry_the_token() {
 }
 
 #[test]
-fn control_characters_are_shown_and_long_names_are_cut() {
-    has(job_page("a\x1b\tb\rc"), &["<h1>Job 7: a\\u{1b}\\tb\\rc</h1>", "<pre>\na\\u{1b}\tb\nc</pre>"]);
+fn control_characters_are_shown_in_names_and_dropped_from_logs_and_long_names_are_cut() {
+    has(job_page("a\x1b[31m\tb\rc"), &["<h1>Job 7: a\\u{1b}[31m\\tb\\rc</h1>", "<pre>\na\tb\nc</pre>"]);
     has(job_page(&"é".repeat(600)), &[&format!("<h1>Job 7: {}…</h1>", "é".repeat(500))]);
 }
 

@@ -5,14 +5,20 @@ use crate::output::print_either;
 use crate::pool::JobArgs;
 use anyhow::{Context, Result, ensure};
 use sapwood_plan::{Plan, Step};
-use sapwood_protocol::{JobId, Slots};
+use sapwood_protocol::units::show_seconds;
+use sapwood_protocol::{CPU, JobId, Slots};
 use sapwood_root::Client;
+use sapwood_root::api::JobView;
 use sapwood_root::policies::workflow::Times;
 use sapwood_schedulers::dag::scarcest;
-use sapwood_studies::dag::{GanttRow, gantt_html};
+use sapwood_studies::dag::gantt::{GanttRow, critical_path, gantt_html_with};
 use std::path::{Path, PathBuf};
 
 const TIMES_FILE: &str = "workflow-times-1.json";
+/// Slots are the limit once they take this many times as long as the longest chain.
+const LIMIT_MARGIN: f64 = 1.1;
+/// A share of a task's length.
+const START_SLACK: f64 = 0.25;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -49,10 +55,63 @@ pub fn pool_slots(client: &Client) -> Result<Slots> {
     Ok(total)
 }
 
+/// Why the chart is not of a whole job that succeeded.
+fn shortfall(job: &JobView) -> Option<String> {
+    let others = [
+        (job.failed, "failed"),
+        (job.cancelled, "cancelled"),
+        (job.running, "running"),
+        (job.waiting, "waiting"),
+    ];
+    let others: String =
+        others.iter().filter(|it| it.0 > 0).map(|(tasks, what)| format!(", {tasks} {what}")).collect();
+    let verdict = match job.state.is_final() {
+        false => "is unfinished",
+        true if job.done == job.total => return None,
+        true if job.failed > 0 => "has failed",
+        true => "was cancelled",
+    };
+    let JobView { done, total, .. } = job;
+    Some(format!(
+        "This job {verdict}: {done} of {total} tasks done{others}. Only tasks that ran to an end are drawn."
+    ))
+}
+
+/// Says which of the pool's slots took longer than any chain of dependent tasks, if some did.
+fn find_limit(rows: &mut [GanttRow], needs: &[&Slots], pool: &Slots) -> Option<String> {
+    let work = |name: &str| -> f64 {
+        rows.iter().zip(needs).map(|(row, needs)| (row.end_s - row.start_s) * needs.get(name) as f64).sum()
+    };
+    let least_times = pool.iter().filter(|it| it.1 > 0).map(|(name, all)| (name, work(name) / all as f64));
+    let ((name, least_s), chain_s) = (least_times.max_by(|a, b| a.1.total_cmp(&b.1))?, critical_path(rows).0);
+    if least_s <= chain_s * LIMIT_MARGIN {
+        return None;
+    }
+    let mut scarce = Slots::default();
+    scarce.set(name, pool.get(name));
+    let (least, chain) = (show_seconds(least_s), show_seconds(chain_s));
+    let limit = format!(
+        "Limited by the pool's {scarce}: the tasks that need it take {least} at the least, and the longest chain \
+         of dependent tasks takes {chain}."
+    );
+    if name == CPU {
+        return Some(limit);
+    }
+    // Each is taken to have waited for the last that ended before it. Starts are seen a little late.
+    let mut users: Vec<usize> = (0..rows.len()).filter(|&at| needs[at].get(name) > 0).collect();
+    users.sort_by(|&a, &b| rows[a].end_s.total_cmp(&rows[b].end_s));
+    for (place, &at) in users.iter().enumerate() {
+        let began_s = rows[at].start_s + (rows[at].end_s - rows[at].start_s) * START_SLACK;
+        let ended = users[..place].partition_point(|&other| rows[other].end_s <= began_s);
+        rows[at].parents.extend(users[..ended].last());
+    }
+    Some(format!("{limit} The critical path includes the waits for {name}."))
+}
+
 /// Draws the last attempt of each task that has ended.
 pub fn write_gantt(client: &Client, job: JobId, plan: &Plan, path: &Path) -> Result<()> {
-    let pool = pool_slots(client)?;
-    let pool: Vec<_> = pool.iter().collect();
+    let (slots, shortfall) = (pool_slots(client)?, shortfall(&client.status(job)?));
+    let pool: Vec<_> = slots.iter().collect();
     let kind =
         |step: &Step| scarcest(&step.settings.needs.iter().collect::<Vec<_>>(), &pool).map(str::to_owned);
     let kinds: Vec<String> = plan.steps.iter().map(|step| kind(step).unwrap_or_default()).collect();
@@ -69,7 +128,10 @@ pub fn write_gantt(client: &Client, job: JobId, plan: &Plan, path: &Path) -> Res
     for (row, &task) in rows.iter_mut().zip(&tasks) {
         row.parents.extend(plan.parents(task).iter().filter_map(|parent| tasks.binary_search(parent).ok()));
     }
-    std::fs::write(path, gantt_html(&plan.name, &rows))
+    let needs: Vec<&Slots> =
+        tasks.iter().map(|&task| &plan.steps[plan.step_of(task)].settings.needs).collect();
+    let limit = find_limit(&mut rows, &needs, &slots);
+    std::fs::write(path, gantt_html_with(&plan.name, &rows, shortfall.as_deref(), limit.as_deref()))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -86,4 +148,26 @@ pub fn keep_times(client: &Client, folder: &Path) -> Result<()> {
     std::fs::write(&file, times.to_string())?;
     file.persist(folder.join(TIMES_FILE))?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_scarce_slot_is_named_and_the_path_runs_through_its_tasks() {
+        let row =
+            |(start_s, end_s)| GanttRow { name: "".into(), kind: "".into(), start_s, end_s, parents: vec![] };
+        let [cpu, disk, scarce, ample] =
+            ["1", "disk=1", "cpu=8,disk=1", "cpu=8,disk=3"].map(|it| it.parse().unwrap());
+        let mut rows = [(0.0, 2.0), (0.0, 1.01), (1.0, 2.0), (2.0, 3.0)].map(row);
+        let needs = [&cpu, &disk, &disk, &disk];
+        assert_eq!((find_limit(&mut rows, &needs, &ample), critical_path(&rows).1), (None, vec![0]));
+        let limit = find_limit(&mut rows, &needs, &scarce).unwrap();
+        assert!(
+            limit.starts_with("Limited by the pool's disk=1: the tasks that need it take 3.01 s"),
+            "{limit}"
+        );
+        assert_eq!(critical_path(&rows).1, [1, 2, 3]);
+    }
 }

@@ -1,8 +1,9 @@
 //! The pool at one moment, as every way of watching shows it.
 
+use crate::commands::tree;
 use crate::output::count;
 use sapwood_protocol::units::show_seconds;
-use sapwood_root::api::{JobView, TreeView};
+use sapwood_root::api::{JobView, NodeView, TreeView};
 use sapwood_root::{Client, ClientError};
 use std::cmp::Reverse;
 
@@ -42,13 +43,25 @@ impl Snapshot {
     /// The rate as a share of the bound, from 0 to 1.
     pub fn share_of_bound(&self) -> Option<f64> {
         let share = self.tree.rate / self.tree.bound?;
-        share.is_finite().then(|| share.clamp(0.0, 1.0))
+        (share.is_finite() && !self.tree.idle).then(|| share.clamp(0.0, 1.0))
     }
 
+    /// Slots and running tasks come from one look at the tree, so they always agree.
     pub fn totals(&self) -> String {
-        let nodes = count(self.tree.nodes.len().saturating_sub(1) as u64, "node");
-        let (slots, running) = (count(self.slots(), "slot"), count(self.running, "task"));
-        format!("{nodes} below the root, {slots}; {running} running, {} waiting", self.waiting)
+        let TreeView { nodes, lost, out_of_reach, .. } = &self.tree;
+        let sum = |of: fn(&NodeView) -> u32| nodes.iter().map(|node| u64::from(of(node))).sum::<u64>();
+        let if_any =
+            |number: u64, what: &str| if number > 0 { format!(", {number} {what}") } else { String::new() };
+        [
+            format!("{} below the root", count(nodes.len().saturating_sub(1) as u64, "node")),
+            if_any(sum(|node| node.silent.into()), "of them silent"),
+            if_any(lost.len() as u64, "lost"),
+            format!(", {}; {} running", count(self.slots(), "slot"), count(sum(tree::running), "task")),
+            if_any(sum(|node| node.returning), "sending results"),
+            if_any(u64::from(*out_of_reach), "on lost nodes"),
+            format!(", {} waiting", self.waiting),
+        ]
+        .concat()
     }
 }
 

@@ -18,12 +18,14 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from playwright.sync_api import expect, sync_playwright  # type: ignore[import-not-found,unused-ignore]
+from playwright.sync_api import Page, expect, sync_playwright  # type: ignore[import-not-found,unused-ignore]
 
 JOB = "<img src=x onerror=\"document.title='ran'\">&amp;"
 NODE = "<script>document.title='ran'<\\script>\\\"é"
 LOG = "</pre><h1>not a title</h1>"
 PATIENCE_S = 60
+DESK: Any = {"width": 1280, "height": 600}
+PHONE: Any = {"width": 360, "height": 740}
 QUIET_BROWSER = ["--disable-gpu", "--disable-quic", "--disable-background-networking", "--disable-sync"]
 
 
@@ -86,10 +88,62 @@ def check_top(pool: Pool) -> None:
     shows("before\nstatus 0")
 
 
+def check_live_job(pool: Pool, page: Page, look: Callable[[str], None]) -> None:
+    """Starts and ends on the overview."""
+    gate, name = pool.folder / "gate", "a job with a long name, " * 4
+    script = r"""echo begun; until [ -e "$GATE" ]; do sleep 0.1; done; echo "later {}"
+        until [ -e "$GATE.2" ]; do sleep 0.1; done; seq 100000 >&2; printf '\033[31mthe end\033[0m\n' >&2; exit 1"""
+    pool.stack.callback(gate.with_suffix(".2").touch)
+    pool.stack.callback(gate.touch)
+
+    # The new job's row comes in above these, and the totals change beside the selection.
+    link = page.get_by_role("link", name=JOB)
+    link.focus()
+    link.evaluate("link => getSelection().selectAllChildren(link)")
+    assert (
+        pool.run(
+            "submit", "--name", name, "--env", f"GATE={gate}", "--range", "1..2", "--shell", "--", script
+        )
+        == 0
+    )
+    expect(page.locator("#job-3")).to_contain_text("running")
+    expect(link).to_be_focused()
+    assert page.evaluate("getSelection().toString()") == JOB
+    elapsed = page.locator("#job-3 td").nth(10)
+    elapsed.evaluate("cell => getSelection().selectAllChildren(cell)")
+    expect(page.get_by_role("status")).to_contain_text("not updated")
+    page.evaluate("getSelection().removeAllRanges()")
+    expect(page.get_by_role("status")).to_be_hidden()
+
+    page.set_viewport_size(PHONE)
+    expect(page.locator("#job-3 progress")).to_be_in_viewport(ratio=1)
+    assert page.evaluate("document.documentElement.scrollWidth") <= PHONE["width"]
+    look("phone")
+    page.set_viewport_size(DESK)
+
+    page.get_by_role("link", name=name).click()
+    expect(page.locator("#running pre")).to_have_text(["begun"] * 2)
+    expect(page.locator("#failed")).to_have_text("No task has failed.")
+    gate.touch()
+    expect(page.locator("#running-2 pre")).to_have_text("begun later 2")
+    look("running")
+    gate.with_suffix(".2").touch()
+    expect(page.locator("#failed section")).to_have_count(2)
+    expect(page.locator("#running section")).to_have_count(0)
+    log = page.locator("#failed-1-stderr .log")
+    assert log.inner_text().endswith("100000\nthe end")
+    above, below = log.evaluate(
+        """log => { const [box, text] = [log, log.firstChild].map(it => it.getBoundingClientRect());
+                    return [box.top - text.top, text.bottom - box.bottom]; }"""
+    )
+    assert above > 1000 and below <= 0, (above, below)
+    page.get_by_role("link", name="All jobs").click()
+
+
 def check_page(pool: Pool, screenshots: Path | None) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET_BROWSER)
-        page = browser.new_page(viewport={"width": 1280, "height": 600})
+        page = browser.new_page(viewport=DESK)
         expect.set_options(timeout=PATIENCE_S * 1000)
 
         def look(name: str) -> None:
@@ -99,6 +153,9 @@ def check_page(pool: Pool, screenshots: Path | None) -> None:
                 page.screenshot(path=screenshots / f"{name}.png")
 
         page.goto(pool.url)
+        page.get_by_label("token").fill("wrong")
+        page.get_by_role("button").click()
+        expect(page.get_by_role("alert")).to_contain_text("not this root's token")
         page.get_by_label("token").fill(pool.token)
         page.get_by_role("button").click()
         expect(page.locator("#nodes")).to_contain_text(NODE)
@@ -108,12 +165,15 @@ def check_page(pool: Pool, screenshots: Path | None) -> None:
         assert pool.run("submit", "--name", "later", "--needs", "gpu=1", "--", "true") == 0
         expect(page.locator("#jobs")).to_contain_text("no connected node has any gpu")
         look("overview")
+        check_live_job(pool, page, look)
 
         page.get_by_role("link", name=JOB).click()
         expect(page.locator("h1")).to_have_text(f"Job 1: {JOB}")
         expect(page.locator("pre")).to_have_text(LOG)
         look("job")
 
+        page.goto(f"{pool.url}job/999?token={pool.token}")
+        expect(page.locator(".lead")).to_contain_text("job 999")
         page.get_by_role("link", name="All jobs").click()
         expect(page.locator("#nodes")).to_contain_text(NODE)
         pool.root.terminate()

@@ -8,5 +8,5 @@ mod views;
 
 pub use message::{PAGE_MAX, Reply, Request, TRANSFER_MAX};
 pub use reason::Reason;
-pub use tree::{NodeView, TreeView};
+pub use tree::{LostNode, NodeView, TreeView};
 pub use views::{Demand, JobView, Progress, TaskView};

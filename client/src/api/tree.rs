@@ -10,8 +10,30 @@ pub struct TreeView {
     /// The most that the measured links and nodes allow; absent until a task has ended.
     pub bound: Option<f64>,
     pub bottleneck: Option<String>,
-    /// The root first, and each node before its children.
+    /// The root first, and each node before its children. Only those that are connected.
     pub nodes: Vec<NodeView>,
+    /// Why the rate and the bound are rough, or what they leave out.
+    pub caveat: Option<String>,
+    /// Whether no task is ready or running. The bound is then that of the last work.
+    pub idle: bool,
+    /// Tasks that were running on nodes that are gone, and are not given up yet.
+    pub out_of_reach: u32,
+    /// The latest first.
+    pub lost: Vec<LostNode>,
+}
+
+/// A node whose link broke, and that has not come back.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct LostNode {
+    pub name: String,
+    pub site: Option<String>,
+    pub host: String,
+    pub resources: String,
+    /// Its tasks that are not given up yet.
+    pub running: u32,
+    /// The Unix time of the break, and how long ago that is.
+    pub since_s: f64,
+    pub for_s: f64,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +62,12 @@ pub struct NodeView {
     pub limit: Option<String>,
     pub draining: bool,
     pub trouble: Option<String>,
+    /// Whether it has failed to answer, though its link still counts as alive.
+    pub silent: bool,
+    /// Of `running`, those that have left their slots, and whose results are on the way.
+    pub returning: u32,
+    /// The share of packets that its link loses.
+    pub loss: Option<f64>,
 }
 
 record!(pub SentTree for TreeView {
@@ -47,6 +75,19 @@ record!(pub SentTree for TreeView {
     bound: Option<f64>,
     bottleneck: Option<String>,
     nodes: Vec<SentNode>,
+    caveat: Option<String> = None,
+    idle: bool = false,
+    out_of_reach: u32 = 0,
+    lost: Vec<SentLost> = Vec::new(),
+});
+record!(SentLost for LostNode {
+    name: String,
+    site: Option<String>,
+    host: String,
+    resources: String,
+    running: u32,
+    since_s: f64,
+    for_s: f64,
 });
 record!(SentNode for NodeView {
     name: String,
@@ -69,4 +110,7 @@ record!(SentNode for NodeView {
     limit: Option<String>,
     draining: bool,
     trouble: Option<String>,
+    silent: bool = false,
+    returning: u32 = 0,
+    loss: Option<f64> = None,
 });

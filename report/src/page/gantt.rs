@@ -16,6 +16,9 @@ const LISTED_MAX: usize = 500;
 #[template(path = "gantt.html")]
 pub struct GanttPage<'a> {
     title: &'a str,
+    /// Sentences that say why the chart is not the whole job, and what held the job up.
+    pub shortfall: Option<&'a str>,
+    pub limit: Option<&'a str>,
     tasks: usize,
     span_s: f64,
     /// Each a place in percent of the width, and its label.
@@ -42,6 +45,8 @@ impl<'a> GanttPage<'a> {
         let header = ["Task", "Kind", "Start", "Gap before", "Ran"];
         GanttPage {
             title,
+            shortfall: None,
+            limit: None,
             tasks: tasks.len(),
             span_s,
             ticks: time_ticks(drawn_s).map(|(at, label)| (100.0 * at / drawn_s, label)).collect(),

@@ -27,6 +27,10 @@ impl Links<'_> {
         format!("{}{path}{}", self.top, self.token_after('?'))
     }
 
+    fn home(&self) -> String {
+        self.to(if self.top.is_empty() { "./" } else { "" })
+    }
+
     fn job(&self, job: &JobRow) -> String {
         self.to(&format!("job/{}", job.id))
     }
@@ -64,6 +68,7 @@ pub struct OverviewPage<'a> {
     pub jobs: Vec<JobRow<'a>>,
     pub jobs_left_out: usize,
     pub nodes: Table,
+    pub lost: Table,
     pub version: &'a str,
 }
 
@@ -75,6 +80,10 @@ pub struct LogTail {
 }
 
 impl LogTail {
+    fn is_empty(&self) -> bool {
+        self.text.is_empty() && self.bytes_left_out == 0
+    }
+
     fn size_left_out(&self) -> String {
         show_size(self.bytes_left_out)
     }
@@ -90,11 +99,22 @@ pub struct FailedTask {
     pub stdout: LogTail,
 }
 
+pub struct RunningTask {
+    pub number: u32,
+    pub name: String,
+    pub node: String,
+    pub ran_s: f64,
+    /// The ends of stderr and stdout, unless its node was late with them.
+    pub logs: Option<[LogTail; 2]>,
+}
+
 #[derive(Template)]
 #[template(path = "pool/job.html")]
 pub struct JobPage<'a> {
     pub links: Links<'a>,
     pub job: JobRow<'a>,
+    /// Those that have run longest.
+    pub running: &'a [RunningTask],
     pub failed: &'a [FailedTask],
     /// The number of a task after which others may have failed.
     pub more_after: Option<u32>,
@@ -107,4 +127,14 @@ pub struct TokenPage<'a> {
     pub links: Links<'a>,
     /// The name of the file that holds it.
     pub file: &'a str,
+    /// Whether another was tried.
+    pub was_wrong: bool,
+}
+
+/// Says why there is no such page, and leads back.
+#[derive(Template)]
+#[template(path = "pool/error.html")]
+pub struct ErrorPage<'a> {
+    pub links: Links<'a>,
+    pub message: &'a str,
 }

@@ -34,6 +34,7 @@ pub fn seen(core: &mut Core, member: Arc<Member>) {
     let has_joined = core.nodes.seen(member.clone(), core.now());
     let name = core.nodes.name_of(id);
     if has_joined && id != core.own_node {
+        core.meter.note_joined(&member, core.timing.now);
         tracing::info!("node {} joined with {}", printable(&name), member.slots);
     }
     if let Some(trouble) = &member.trouble {
@@ -54,6 +55,7 @@ pub fn seen(core: &mut Core, member: Arc<Member>) {
 pub fn left(core: &mut Core, id: NodeId) {
     let Some(node) = core.nodes.get(&id) else { return };
     tracing::info!("node {} left", printable(&node.name));
+    core.meter.note_left(node, core.timing.now);
     core.nodes.leave(id, core.now());
     core.notices.push(Notice::Node(id));
 }

@@ -6,7 +6,7 @@ use super::memory::make_room;
 use super::tracking::{requeue, stop, untrack};
 use crate::policy::Notice;
 use crate::record::{Record, State, TaskRecord};
-use crate::state::Phase;
+use crate::state::{Attempt, Phase};
 use sapwood_protocol::{Content, End, FileEntry, Finished, JobId, Outcome, TaskIndex, is_safe_path, units};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ pub fn finished(core: &mut Core, finished: Arc<Finished>) {
 /// Ends one attempt of a task with its result: for a wide task, the results of all its copies in order of rank.
 pub fn conclude(core: &mut Core, copies: &[Arc<Finished>], width: u32) {
     let Some((id, node)) = copies.first().map(|first| (first.id, first.worker.node)) else { return };
-    let mut began = core.timing.unix_now();
+    let (mut began, attempt) = (core.timing.unix_now(), core.attempts.get(&id).cloned());
     let kind = core.attempts.get(&id).map(|attempt| attempt.kind.clone());
     for copy in copies {
         core.ledger.release(copy.id);
@@ -54,7 +54,7 @@ pub fn conclude(core: &mut Core, copies: &[Arc<Finished>], width: u32) {
     let end = match end {
         End::Exited(0) => match part.fault_in(id.task, &record.outputs) {
             Some(fault) => End::Failed(fault),
-            None => return succeed(core, record, &copies[0]),
+            None => return succeed(core, record, &copies[0], attempt),
         },
         end => end,
     };
@@ -110,15 +110,15 @@ fn merge(core: &Core, copies: &[Arc<Finished>], began: f64) -> (TaskRecord, End)
     (record, end.cloned().unwrap_or_default())
 }
 
-fn succeed(core: &mut Core, mut record: TaskRecord, first: &Finished) {
+fn succeed(core: &mut Core, mut record: TaskRecord, first: &Finished, attempt: Option<Attempt>) {
     let (id, task, node) = (first.id.job, record.task, core.nodes.get(&first.worker.node));
     let Some(job) = core.jobs.get_mut(&id) else { return };
-    let input_bytes = job.tasks.part_of(task).map_or(0.0, |part| part.mean_input_bytes());
     if let Some(step) = job.tasks.step_mut(task) {
         let name = node.filter(|_| step.settings().wide.is_none()).map(|node| &*node.name);
         core.estimator.record(&mut step.time, name, first.outcome.elapsed);
-        let member = node.map(|node| &*node.member);
-        core.meter.note_success(core.timing.now, member, &step.kind, input_bytes, &first.outcome);
+    }
+    if let Some((part, attempt)) = job.tasks.part_of(task).zip(attempt) {
+        core.meter.note_success(core.timing.now, part, &attempt, first, node);
     }
     job.note_task_time(first.outcome.elapsed.as_secs_f64());
     job.tasks.succeed(task, &record.outputs);

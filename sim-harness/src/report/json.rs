@@ -27,7 +27,7 @@ impl Run {
         let mut document = json!({
             "bound": self.bound(), "rate": self.rate(), "ratio": self.ratio(), "makespan_s": self.makespan_s(),
             "measured_bound": self.measured_bound(), "measured_ratio": ratio(self.rate(), self.measured_bound()),
-            "bottleneck": bound.bottleneck(&tree.names()),
+            "bottleneck": bound.bottleneck(&tree.names()), "steady": self.is_steady(),
             "changes": changes.collect::<Value>(), "nodes": (0..done.len()).map(node).collect::<Value>(),
         });
         if let Some(processes) = &self.processes {

@@ -1,6 +1,7 @@
 //! What a run of a topology did, and the measures that set it against the bound.
 
-use crate::topology::{Change, Topology};
+use crate::topology::{Change, Node, Topology};
+use sapwood_protocol::bound::Share;
 use sapwood_protocol::node::uplink::{Direction, LinkEstimate};
 use std::time::Duration;
 
@@ -8,6 +9,8 @@ use std::time::Duration;
 const STEADY: (f64, f64) = (0.4, 0.8);
 /// After a change, the rate counts as settled once it is this near the new bound.
 const SETTLED_RATIO: f64 = 0.9;
+/// With fewer tasks in the steady stretch, one more or less moves the rate by a tenth.
+const STEADY_TASKS_MIN: usize = 10;
 const SETTLING_TASKS: usize = 50;
 
 /// A stretch in which a parent moved one transfer without a break, on the link above `node`.
@@ -93,6 +96,15 @@ impl Run {
         let tasks = self.finishes.len();
         let (from, to) = (Run::steady_start(tasks), Run::steady_end(tasks));
         if self.time_of(to) > self.time_of(from) { (from, to) } else { (0, tasks) }
+    }
+
+    /// Whether the steady stretch holds enough tasks to tell a rate, and one for each slot that the bound keeps busy.
+    pub fn is_steady(&self) -> bool {
+        let (tree, (from, to)) = (self.steady_tree(), self.steady());
+        let busy =
+            |(node, share): (&Node, Share)| share.rate * node.compute.unwrap_or_default().as_secs_f64();
+        let wave: f64 = tree.nodes.iter().zip(tree.bound().shares).map(busy).sum();
+        from > 0 && to - from >= STEADY_TASKS_MIN.max(wave.round() as usize)
     }
 
     pub(super) fn steady_s(&self) -> (f64, f64) {

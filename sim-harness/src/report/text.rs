@@ -24,19 +24,27 @@ impl Run {
     /// The findings, a sentence each.
     pub(super) fn findings(&self) -> Vec<String> {
         let (tree, rate, measured) = (self.steady_tree(), self.rate(), self.measured_bound());
+        let (bound, measured_bound) = (show_number(self.bound()), show_number(measured));
+        let (verdict, of_measured) = match self.is_steady() {
+            true => (
+                format!(
+                    "{} tasks/s in the steady state: {:.3} of the bound of {bound}.",
+                    show_number(rate),
+                    self.ratio()
+                ),
+                format!("; the rate is {:.3} of it", ratio(rate, measured)),
+            ),
+            false => (
+                format!(
+                    "Too few tasks to tell a steady rate: give more --tasks. The bound is {bound} tasks/s."
+                ),
+                String::new(),
+            ),
+        };
         let mut lines = vec![
-            format!(
-                "{} tasks/s in the steady state: {:.3} of the bound of {}.",
-                show_number(rate),
-                self.ratio(),
-                show_number(self.bound())
-            ),
+            verdict,
             format!("Limited by {}.", tree.bound().bottleneck(&tree.names())),
-            format!(
-                "From their own measurements the nodes give a bound of {}; the rate is {:.3} of it.",
-                show_number(measured),
-                ratio(rate, measured)
-            ),
+            format!("From their own measurements the nodes give a bound of {measured_bound}{of_measured}."),
             format!("{} tasks took {}.", self.finishes.len(), show_seconds(self.makespan_s())),
         ];
         for ((change, phase), settled) in
@@ -68,11 +76,12 @@ impl Run {
     /// The cells under [`COLUMNS`], in the order of the nodes.
     pub(super) fn rows(&self) -> Vec<Vec<String>> {
         let (tree, done, rates) = (self.steady_tree(), self.done(), self.rates());
+        let is_steady = self.is_steady();
         let row = |(at, share): (usize, &Share)| {
             let mut cells = vec![
                 tree.nodes[at].name.clone(),
                 done[at].to_string(),
-                show_number(rates[at]),
+                if is_steady { show_number(rates[at]) } else { "-".into() },
                 show_number(share.rate),
                 share.limit.to_string(),
                 self.nodes[at].interruptions.to_string(),

@@ -99,7 +99,8 @@ pub async fn check(State(access): State<Access>, request: Request, next: Next) -
             (StatusCode::FORBIDDEN, help).into_response()
         }
         Access::Token(token) if !shows_token(&request, &token) => {
-            let form = Html(page::token_form(request.uri().path(), TOKEN_FILE));
+            let was_wrong = Query::<InQuery>::try_from_uri(request.uri()).is_ok();
+            let form = Html(page::token_form(request.uri().path(), TOKEN_FILE, was_wrong));
             (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], form).into_response()
         }
         _ => next.run(request).await,

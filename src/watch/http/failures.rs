@@ -9,7 +9,7 @@ use sapwood_root::{Client, ClientError};
 const FAILURES_MAX: usize = 20;
 /// Of `api::PAGE_MAX` tasks each.
 const PAGES_MAX: usize = 16;
-const TAIL_MAX: u64 = 8192;
+pub const TAIL_MAX: u64 = 8192;
 
 pub struct Failures {
     pub job: JobView,
@@ -19,7 +19,7 @@ pub struct Failures {
 }
 
 fn tail(client: &Client, pieces: &[Content]) -> LogTail {
-    let mut bytes_left_out = pieces.iter().map(Content::size).sum::<u64>().saturating_sub(TAIL_MAX);
+    let bytes_left_out = pieces.iter().map(Content::size).sum::<u64>().saturating_sub(TAIL_MAX);
     let (mut to_skip, mut bytes) = (bytes_left_out, Vec::new());
     for piece in pieces {
         let from = to_skip.min(piece.size());
@@ -36,9 +36,15 @@ fn tail(client: &Client, pieces: &[Content]) -> LogTail {
             }
         }
     }
+    log_tail(bytes, bytes_left_out)
+}
+
+/// A log that was cut starts at a whole line, so at no half of a colour's code; or else at a whole character.
+pub fn log_tail(mut bytes: Vec<u8>, mut bytes_left_out: u64) -> LogTail {
     if bytes_left_out > 0 {
+        let rest_of_line = bytes[..bytes.len() / 2].iter().position(|&byte| byte == b'\n').map(|at| at + 1);
         let rest_of_character = bytes.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count();
-        bytes_left_out += bytes.drain(..rest_of_character).count() as u64;
+        bytes_left_out += bytes.drain(..rest_of_line.unwrap_or(rest_of_character)).count() as u64;
     }
     LogTail { text: String::from_utf8_lossy(&bytes).into_owned(), bytes_left_out }
 }

@@ -7,6 +7,7 @@ mod page;
 mod prometheus;
 mod renderer;
 mod routes;
+mod running;
 
 use crate::output::note;
 use access::Access;

@@ -48,6 +48,7 @@ fn record(snapshot: &Snapshot) {
         &[],
         tree.nodes.len().saturating_sub(1) as f64,
     );
+    set("sapwood_nodes_lost", "Nodes that are listed as lost.", &[], tree.lost.len() as f64);
     set("sapwood_slots", "Slots of the whole pool.", &[], snapshot.slots() as f64);
     set("sapwood_tasks_waiting", "Tasks that have not started.", &[], snapshot.waiting as f64);
     set("sapwood_tasks_running", "Tasks that are running.", &[], snapshot.running as f64);
@@ -69,6 +70,13 @@ fn record(snapshot: &Snapshot) {
         set("sapwood_node_link_bytes_per_second", "The measured speed of a node's link.", &labels, bandwidth);
         set("sapwood_node_rtt_seconds", "The round trip to a node's parent.", &labels, node.rtt_s);
         set("sapwood_node_bound_tasks_per_second", "A node's share of the bound.", &labels, node.bound);
+        set(
+            "sapwood_node_link_loss_ratio",
+            "The share of packets that a node's link loses.",
+            &labels,
+            node.loss,
+        );
+        set("sapwood_node_silent", "1 if a node does not answer.", &labels, flag(node.silent));
         set("sapwood_node_draining", "1 if a node is about to leave.", &labels, flag(node.draining));
         set("sapwood_node_paused", "1 if a node has trouble.", &labels, flag(node.trouble.is_some()));
         counter!("sapwood_node_tasks_done_total", labels.to_vec()).absolute(node.done);

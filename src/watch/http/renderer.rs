@@ -1,15 +1,15 @@
 //! The one thread that asks the root on behalf of all viewers, and remembers the answers for a moment.
 
-use super::{failures, listener, page, prometheus};
+use super::{failures, listener, page, prometheus, running};
 use crate::watch::snapshot::Snapshot;
 use axum::body::Bytes;
 use axum::http::StatusCode;
-use axum::response::{IntoResponse, Response};
 use metrics_exporter_prometheus::PrometheusHandle;
 use sapwood_protocol::JobId;
 use sapwood_root::{Client, ClientError};
 use std::collections::VecDeque;
 use std::rc::Rc;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 use tokio::sync::{mpsc, oneshot};
 
@@ -20,8 +20,8 @@ const KEPT_MAX: usize = 16;
 pub enum Topic {
     Overview,
     Metrics,
-    /// Of the tasks after the one with this number.
-    Failures {
+    /// With the failures after the task with this number.
+    Job {
         job: JobId,
         after: u32,
     },
@@ -36,13 +36,12 @@ pub enum RenderError {
     Busy,
 }
 
-impl IntoResponse for RenderError {
-    fn into_response(self) -> Response {
-        let status = match self {
+impl RenderError {
+    pub fn status(&self) -> StatusCode {
+        match self {
             RenderError::Root(ClientError::Invalid(_)) => StatusCode::NOT_FOUND,
             _ => StatusCode::SERVICE_UNAVAILABLE,
-        };
-        (status, self.to_string()).into_response()
+        }
     }
 }
 
@@ -60,6 +59,7 @@ impl Renderer {
         let (sender, mut questions) =
             mpsc::channel::<(Topic, oneshot::Sender<Answer>)>(listener::CONNECTIONS_MAX);
         std::thread::Builder::new().name("page".into()).spawn(move || {
+            let client = Arc::new(client);
             let (mut snapshots, mut bodies) = (Cache::default(), Cache::default());
             while let Some((topic, viewer)) = questions.blocking_recv() {
                 if viewer.is_closed() {
@@ -73,8 +73,10 @@ impl Renderer {
                     Topic::Metrics => {
                         snapshot().map(|snapshot| (counters.render() + &prometheus::render(&snapshot)).into())
                     }
-                    Topic::Failures { job, after } => bodies.get(topic, || {
-                        Ok(Bytes::from(page::job(&failures::find(&client, job, after)?, token.as_deref())))
+                    Topic::Job { job, after } => bodies.get(topic, || {
+                        let failures = failures::find(&client, job, after)?;
+                        let running = running::find(&client, &failures.job)?;
+                        Ok(Bytes::from(page::job(&failures, &running, token.as_deref())))
                     }),
                 };
                 let _ = viewer.send(body.map_err(RenderError::Root));

@@ -18,16 +18,21 @@ use std::collections::VecDeque;
 
 const HISTORY_MAX: usize = 512;
 const FILTER_MAX: usize = 100;
+const SUMMARY_LINES_MAX: u16 = 4;
+/// The latest, above the keys.
+const LOST_MAX: usize = 3;
 const KEYS: &str = "q quit   arrows, PgUp, PgDn scroll   Tab jobs or nodes   s sort   / find nodes";
 
 /// A name, and a key that puts the least first. The first leaves the tree as it is.
 type Order = (&'static str, fn(&NodeView) -> f64);
 const ORDERS: [Order; 5] = [
     ("as a tree", |_| 0.0),
-    ("most running first", |node| -f64::from(node.running)),
+    ("most running first", |node| -f64::from(tree::running(node))),
     ("most done first", |node| -(node.done as f64)),
     ("slowest link first", |node| node.bandwidth_bit_s.unwrap_or(f64::INFINITY)),
-    ("in trouble first", |node| -f64::from(2 * u8::from(node.trouble.is_some()) + u8::from(node.draining))),
+    ("in trouble first", |node| {
+        -f64::from(4 * u8::from(node.silent) + 2 * u8::from(node.trouble.is_some()) + u8::from(node.draining))
+    }),
 ];
 
 fn job_style(job: &JobView) -> Style {
@@ -41,10 +46,19 @@ fn job_style(job: &JobView) -> Style {
 
 fn node_style(node: &NodeView) -> Style {
     match node {
-        NodeView { trouble: Some(_), .. } => Style::new().red(),
+        NodeView { trouble: Some(_), .. } | NodeView { silent: true, .. } => Style::new().red(),
         NodeView { draining: true, .. } => Style::new().yellow(),
         _ => Style::new(),
     }
+}
+
+/// The lines that a text takes when it is wrapped between words.
+fn wrapped_height(text: &str, width: u16) -> u16 {
+    let add = |(lines, used): (u16, usize), word: &str| match used + word.chars().count() {
+        end if end > width.into() => (SUMMARY_LINES_MAX.min(lines + 1), word.chars().count() + 1),
+        end => (lines, end + 1),
+    };
+    text.split(' ').fold((1, 0), add).0
 }
 
 #[derive(Default)]
@@ -133,19 +147,29 @@ impl Screen {
         frame.render_widget(Sparkline::default().data(shown).max(1000).green(), right);
     }
 
+    fn lost_lines(&self) -> Vec<Line<'static>> {
+        let rows: Vec<_> = self.snapshot.tree.lost.iter().take(LOST_MAX).map(tree::lost_row).collect();
+        let text = if rows.is_empty() { String::new() } else { table(&tree::LOST_HEADER, &rows) };
+        text.lines().map(|line| Line::from(line.to_owned())).collect()
+    }
+
     pub fn draw(&mut self, frame: &mut Frame) {
         let (area, summary) = (frame.area(), tree::summary(&self.snapshot.tree));
-        let summary_height = if summary.len() > area.width.into() { 2 } else { 1 };
-        let height = area.height.saturating_sub(summary_height + 3);
+        let (counts, lost_lines) = (self.snapshot.totals(), self.lost_lines());
+        let [summary_height, totals_height] =
+            [&summary, &counts].map(|text| wrapped_height(text, area.width));
+        let lost_height = lost_lines.len() as u16;
+        let height = area.height.saturating_sub(summary_height + totals_height + lost_height + 2);
         let wanted = |pane: &Pane| pane.full_height().min(height.into()) as u16;
         let jobs_share = if self.is_on_jobs { height - height / 3 } else { height / 3 };
         let jobs_height = wanted(&self.jobs).min(jobs_share.max(height - wanted(&self.nodes)));
-        let heights = [summary_height, 1, 1, jobs_height, height - jobs_height, 1];
-        let [top, history, totals, jobs, nodes, bottom] = Layout::vertical(heights).areas(area);
+        let heights = [summary_height, 1, totals_height, jobs_height, height - jobs_height, lost_height, 1];
+        let [top, history, totals, jobs, nodes, lost, bottom] = Layout::vertical(heights).areas(area);
 
         frame.render_widget(Paragraph::new(summary).wrap(Wrap { trim: true }).bold(), top);
         self.draw_history(frame, history);
-        frame.render_widget(Line::from(self.snapshot.totals()), totals);
+        frame.render_widget(Paragraph::new(counts).wrap(Wrap { trim: true }), totals);
+        frame.render_widget(Paragraph::new(lost_lines).red(), lost);
         let left_out = match self.snapshot.jobs_left_out {
             0 => String::new(),
             more => format!(", and {more} more in `sapwood jobs`"),
@@ -172,12 +196,18 @@ impl Screen {
 mod tests {
     use super::*;
     use ratatui::{Terminal, backend::TestBackend};
-    use sapwood_root::api::TreeView;
+    use sapwood_root::api::{LostNode, TreeView};
 
     fn pool(nodes: u64) -> Snapshot {
         let node = |at| NodeView { name: format!("n{at:03}"), done: at % 400, ..NodeView::default() };
         let nodes = (0..nodes).map(node).collect();
-        let tree = TreeView { rate: 9.0, bound: Some(12.0), bottleneck: Some("the link to x".into()), nodes };
+        let tree = TreeView {
+            rate: 9.0,
+            bound: Some(12.0),
+            bottleneck: Some("the link to x".into()),
+            nodes,
+            ..TreeView::default()
+        };
         Snapshot::new(tree, vec![JobView { job: 1, name: "a\x1b[2J\nb".into(), ..JobView::default() }])
     }
 
@@ -206,6 +236,16 @@ mod tests {
         check(screen, "q", &["nodes 0-0 of 0"], "n490");
         screen.press(KeyCode::Esc.into());
         assert_eq!(screen.press(KeyCode::Char('q').into()), Some(Exit::Success));
+    }
+
+    #[test]
+    fn lost_nodes_long_names_and_a_long_summary_fit_a_small_screen() {
+        let mut tree = pool(500).tree;
+        tree.lost = vec![LostNode { name: "gone".into(), for_s: 12.0, ..LostNode::default() }];
+        (tree.caveat, tree.nodes[0].silent) = (Some("many words ".repeat(14)), true);
+        let job = JobView { name: format!("{}-end", "x".repeat(200)), ..JobView::default() };
+        let shown = ["1 of them silent, 1 lost", "gone", "12 s ago", "link to x", "x-end  waiting"];
+        check(&mut Screen::new(Snapshot::new(tree, vec![job])), "", &shown, "n499");
     }
 
     #[test]

@@ -17,6 +17,16 @@ pub struct GanttRow {
 
 /// The critical path is the chain of rows whose durations add up to most. Rows whose times are not finite are left out.
 pub fn gantt_html(title: &str, rows: &[GanttRow]) -> String {
+    gantt_html_with(title, rows, None, None)
+}
+
+/// With a sentence on what the rows leave out, and one on what held them up.
+pub fn gantt_html_with(
+    title: &str,
+    rows: &[GanttRow],
+    shortfall: Option<&str>,
+    limit: Option<&str>,
+) -> String {
     let is_timed = |&at: &usize| rows[at].start_s.is_finite() && rows[at].end_s.is_finite();
     let timed = || (0..rows.len()).filter(is_timed);
     let origin = timed().map(|at| rows[at].start_s).fold(f64::INFINITY, f64::min);
@@ -35,11 +45,13 @@ pub fn gantt_html(title: &str, rows: &[GanttRow]) -> String {
     };
     let tasks: Vec<_> = timed().map(task).collect();
     let path: Vec<_> = path.into_iter().filter(is_timed).map(task).collect();
-    GanttPage::new(title, &tasks, &path, path_s).to_string()
+    let mut page = GanttPage::new(title, &tasks, &path, path_s);
+    (page.shortfall, page.limit) = (shortfall, limit);
+    page.to_string()
 }
 
-/// Rows that form a cycle have none.
-fn critical_path(rows: &[GanttRow]) -> (f64, Vec<usize>) {
+/// Its length, and its rows in order. Rows that form a cycle have none.
+pub fn critical_path(rows: &[GanttRow]) -> (f64, Vec<usize>) {
     let seconds = |row: &GanttRow| {
         Some((row.end_s - row.start_s).max(0.0)).filter(|seconds| seconds.is_finite()).unwrap_or(0.0)
     };
