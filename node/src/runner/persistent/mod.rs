@@ -1,8 +1,11 @@
-//! Processes that outlive their tasks: one line in, one line back.
+//! Processes that outlive their tasks: one line in and one line back, or a call and its answer.
 //!
 //! Tasks that can share processes wait in one [`Pool`]. Each process has a worker, which takes lines from the
 //! pool as fast as its process answers them.
 
+mod call_files;
+mod calls;
+mod frames;
 mod pool;
 mod session;
 mod supervise;
@@ -66,7 +69,7 @@ impl Pools {
             pools.retain(|pool| !lock(&pool.state).workers.is_empty());
             !pools.is_empty()
         });
-        let pool = Arc::new(Pool::new(launch.clone()));
+        let pool = Arc::new(Pool::new(launch));
         self.0.entry(launch.id.job).or_default().push(pool.clone());
         pool
     }

@@ -1,19 +1,22 @@
 //! The lines that wait for one kind of persistent process, and the workers that take them.
 
+use super::call_files::SharedCopies;
+use super::frames::is_of_call;
 use crate::executor::Launch;
 use crate::runner::gpus::GpuShare;
 use crate::runner::handle::ProcessHandle;
 use crate::runner::latch::Latch;
 use crate::store::lock;
 use sapwood_protocol::text::printable;
-use sapwood_protocol::{AttemptId, Mode, TaskSpec};
+use sapwood_protocol::{AttemptId, FileEntry, Mode, TaskSpec};
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex};
 use tokio::sync::Notify;
 
 pub struct Pool {
-    /// The first task, which stands for all of them.
+    /// The first task, less what is only its own. It stands for all of them.
     pub model: Launch,
+    pub copies: SharedCopies,
     pub state: Mutex<PoolState>,
     /// Wakes one worker that has room for more lines.
     pub work: Notify,
@@ -54,16 +57,40 @@ pub fn line_of(spec: &TaskSpec) -> &str {
     }
 }
 
+fn inputs_of_process(spec: &TaskSpec) -> impl Iterator<Item = &FileEntry> {
+    spec.inputs.iter().filter(|input| spec.mode != Mode::Framed || !is_of_call(input))
+}
+
+/// What starts a process for this task.
+pub fn process_for(launch: &Launch) -> Launch {
+    if launch.spec.mode != Mode::Framed {
+        return launch.clone();
+    }
+    let inputs = inputs_of_process(&launch.spec).cloned().collect();
+    Launch {
+        spec: Arc::new(TaskSpec { inputs, stdin: None, ..TaskSpec::clone(&launch.spec) }),
+        ..launch.clone()
+    }
+}
+
 impl Pool {
-    pub fn new(model: Launch) -> Pool {
-        Pool { model, state: Mutex::default(), work: Notify::new(), warned: Latch::default() }
+    pub fn new(first: &Launch) -> Pool {
+        Pool {
+            model: process_for(first),
+            copies: SharedCopies::default(),
+            state: Mutex::default(),
+            work: Notify::new(),
+            warned: Latch::default(),
+        }
     }
 
     pub fn serves(&self, launch: &Launch) -> bool {
         let (model, ours, theirs) = (&self.model, &self.model.spec, &launch.spec);
         (model.id.job, &model.needs, &model.rank) == (launch.id.job, &launch.needs, &launch.rank)
-            && (&ours.argv, &ours.env, &ours.inputs, &ours.cwd)
-                == (&theirs.argv, &theirs.env, &theirs.inputs, &theirs.cwd)
+            && (&ours.argv, &ours.env, &ours.cwd, &ours.image, ours.max_memory)
+                == (&theirs.argv, &theirs.env, &theirs.cwd, &theirs.image, theirs.max_memory)
+            && (ours.mode == Mode::Framed) == (theirs.mode == Mode::Framed)
+            && ours.inputs.iter().eq(inputs_of_process(theirs))
     }
 
     pub fn warn_of_silence(&self) {

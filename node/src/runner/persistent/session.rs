@@ -1,5 +1,6 @@
 //! The talk with one persistent process: lines out in batches, answers matched in order.
 
+use super::calls::{Calls, last_words};
 use super::pool::line_of;
 use super::worker::{Line, Worker};
 use crate::executor::Finished;
@@ -8,10 +9,11 @@ use crate::runner::declared::make_output_parents;
 use crate::runner::fault::Fault;
 use crate::runner::inputs::PlacedInputs;
 use crate::runner::latch::{Latch, until};
+use crate::runner::log::Log;
 use crate::runner::outputs::{Gathered, gather};
 use crate::runner::pipes::{Pipes, drain, read_some};
 use crate::runner::workspace::Workspace;
-use sapwood_protocol::{Content, End, INLINE_MAX, TaskSpec};
+use sapwood_protocol::{Content, End, INLINE_MAX, Mode, TaskSpec};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::time::Duration;
@@ -53,6 +55,8 @@ pub struct Session<'a> {
     answered: u64,
     /// When the process could start on the oldest unanswered line.
     since: Instant,
+    /// If its lines are calls.
+    calls: Option<Calls>,
 }
 
 fn leaves_files(spec: &TaskSpec) -> bool {
@@ -62,7 +66,20 @@ fn leaves_files(spec: &TaskSpec) -> bool {
 impl<'a> Session<'a> {
     pub fn new(worker: &'a mut Worker, folder: &'a Path, child: Child, pipes: Pipes) -> Session<'a> {
         let (outgoing, incoming, since) = (Vec::new(), Vec::new(), child.started);
-        Session { worker, folder, child, pipes, sent: 0, outgoing, incoming, window: 1, answered: 0, since }
+        let calls = (worker.pool.model.spec.mode == Mode::Framed).then(Calls::default);
+        Session {
+            worker,
+            folder,
+            child,
+            pipes,
+            sent: 0,
+            outgoing,
+            incoming,
+            window: 1,
+            answered: 0,
+            since,
+            calls,
+        }
     }
 
     pub async fn serve(mut self) -> SessionEnd {
@@ -77,10 +94,13 @@ impl<'a> Session<'a> {
         }
         let Session { mut child, pipes, since, .. } = self;
         let (elapsed, quiet, over) = (since.elapsed(), Latch::default(), Latch::default());
+        // Replies that come too late are no part of any call's log.
+        let late = Log::default();
+        let stdout = if self.calls.is_some() { &late } else { &process.stdout };
         let read_logs = async {
             let failed = Latch::default();
             tokio::join!(
-                process.stdout.fill(&context.logs, &pipes.stdout, &over, &failed),
+                stdout.fill(&context.logs, &pipes.stdout, &over, &failed),
                 process.stderr.fill(&context.logs, &pipes.stderr, &over, &failed)
             );
             quiet.set();
@@ -99,11 +119,14 @@ impl<'a> Session<'a> {
             (_, Cause::Dismissed) => None,
             _ if self.sent == 0 && self.answered > 0 => None,
             // It may serve only so many lines by design. A new process that also ends so is to blame.
-            (Some(End::Exited(0)), _) if self.answered > 0 => None,
+            (Some(End::Exited(0)), _) if self.answered > 0 && self.calls.is_none() => None,
             (Some(End::Exited(0)), _) => unanswered("ended"),
             (None, _) => unanswered("closed its output"),
             (crash, _) => crash,
         };
+        if self.calls.is_some() {
+            process.stdout.push(&last_words(self.folder).unwrap_or_default());
+        }
         SessionEnd { blame, elapsed }
     }
 
@@ -119,14 +142,21 @@ impl<'a> Session<'a> {
             if handle.process.stop.is_set() {
                 return if self.sent == 0 { Cause::Dismissed } else { Cause::Interrupted(End::Stopped) };
             }
-            self.worker.refill(self.window);
-            self.send().await;
+            let has_room =
+                if self.calls.is_some() { self.send_calls().await } else { self.send_lines().await };
+            self.write();
+            let slow = self
+                .calls
+                .as_ref()
+                .filter(|_| self.outgoing.is_empty())
+                .and_then(|it| it.slow_at(self.since));
             let deadline = match self.worker.lines.front() {
+                Some(_) if self.calls.as_ref().is_some_and(|calls| !calls.is_ready()) => None,
                 Some(line) => line.launch.spec.timeout.and_then(|limit| self.since.checked_add(limit)),
                 None => Some(self.worker.idle_deadline()),
             };
-            let suspicious =
-                (self.answered == 0 && !pool.warned.is_set()).then(|| self.since + SILENCE_NOTED);
+            let suspicious = (self.answered == 0 && self.calls.is_none() && !pool.warned.is_set())
+                .then(|| self.since + SILENCE_NOTED);
             let stdin = self.pipes.stdin.as_ref().filter(|_| !self.outgoing.is_empty());
             // Answers come before the clock, so a node that was held up fails no line that was answered.
             let waiting_for = async {
@@ -144,7 +174,8 @@ impl<'a> Session<'a> {
                 }
                 () = self.child.ended() => return Cause::Gone,
                 () = writable(stdin) => {}
-                () = pool.work.notified(), if self.worker.lines.len() < self.window => {}
+                () = pool.work.notified(), if has_room => {}
+                () = until(slow) => if let Some(cause) = self.recall().await { return cause },
                 () = until(suspicious) => pool.warn_of_silence(),
                 () = handle.orders.notified() => {}
                 () = handle.process.stop.wait() => {}
@@ -153,7 +184,35 @@ impl<'a> Session<'a> {
         }
     }
 
-    async fn send(&mut self) {
+    /// Returns whether it could take more.
+    async fn send_calls(&mut self) -> bool {
+        let Some(calls) = &mut self.calls else { return false };
+        while calls.wants_batch() {
+            self.worker.take_share(self.window);
+            if self.worker.lines.is_empty() {
+                break;
+            }
+            calls.send(self.worker, self.folder, &mut self.outgoing).await;
+            self.since = Instant::now();
+        }
+        self.worker.refill(0);
+        self.sent = calls.sent();
+        calls.wants_batch()
+    }
+
+    async fn recall(&mut self) -> Option<Cause> {
+        self.calls.as_mut()?.recall(&mut self.outgoing);
+        self.write();
+        drain(&self.pipes.stdout, |bytes| self.incoming.extend_from_slice(bytes));
+        let cause = self.take_answers().await;
+        self.calls.as_mut()?.hand_back(self.worker);
+        self.window = 1;
+        cause
+    }
+
+    /// Returns whether it could take more.
+    async fn send_lines(&mut self) -> bool {
+        self.worker.refill(self.window);
         if self.sent == 0 {
             self.since = Instant::now();
         }
@@ -172,6 +231,10 @@ impl<'a> Session<'a> {
             self.outgoing.push(b'\n');
             self.sent += 1;
         }
+        self.worker.lines.len() < self.window
+    }
+
+    fn write(&mut self) {
         if let Some(stdin) = self.pipes.stdin.as_ref().filter(|_| !self.outgoing.is_empty()) {
             match stdin.try_write(&self.outgoing) {
                 Ok(count) => drop(self.outgoing.drain(..count)),
@@ -190,7 +253,29 @@ impl<'a> Session<'a> {
         }
     }
 
+    /// Sizes the window by how long each of the latest answers took.
+    fn note_pace(&mut self, each: Duration) {
+        let fitting = WORK_AHEAD.as_nanos() / each.as_nanos().max(1);
+        self.window = fitting.clamp(1, WINDOW_MAX.min(self.window * 2) as u128) as usize;
+    }
+
     async fn take_answers(&mut self) -> Option<Cause> {
+        let Some(calls) = &mut self.calls else { return self.take_lines().await };
+        self.worker.handle.process.stderr.drain(&self.pipes.stderr);
+        let began = self.since;
+        let taken = calls.take_replies(self.worker, self.folder, &mut self.incoming, &mut self.since).await;
+        self.sent = calls.sent();
+        let Ok(count) = taken else {
+            return Some(Cause::Interrupted(End::Failed("the worker's reply is garbled".to_owned())));
+        };
+        if let Some(each) = (self.since - began).checked_div(count) {
+            self.answered += u64::from(count);
+            self.note_pace(each);
+        }
+        None
+    }
+
+    async fn take_lines(&mut self) -> Option<Cause> {
         let process = self.worker.handle.process.clone();
         let mut incoming = std::mem::take(&mut self.incoming);
         let count = incoming.iter().filter(|byte| **byte == b'\n').count();
@@ -205,8 +290,7 @@ impl<'a> Session<'a> {
             process.stderr.drain(&self.pipes.stderr);
             let now = Instant::now();
             let each = (now - std::mem::replace(&mut self.since, now)) / count as u32;
-            let fitting = WORK_AHEAD.as_nanos() / each.as_nanos().max(1);
-            self.window = fitting.clamp(1, WINDOW_MAX.min(self.window * 2) as u128) as usize;
+            self.note_pace(each);
             let mut logged = !process.stdout.is_empty() || !process.stderr.is_empty();
             for answer in incoming[..whole].split_inclusive(|byte| *byte == b'\n') {
                 let Some(line) = self.worker.lines.pop_front() else { break };

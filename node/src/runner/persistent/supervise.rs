@@ -1,6 +1,6 @@
 //! Keeps one persistent process running for as long as there are lines for it.
 
-use super::pool::{Pool, WorkerHandle};
+use super::pool::{Pool, WorkerHandle, process_for};
 use super::session::{Session, SessionEnd};
 use super::worker::{Line, Worker};
 use crate::executor::{Finished, Launch};
@@ -18,7 +18,7 @@ pub async fn run(context: Arc<Context>, pool: Arc<Pool>, handle: Arc<WorkerHandl
         worker.abandon_stopped(0);
         worker.lines.retain(|line| !line.abandoned);
         worker.refill(1);
-        if let Some(first) = worker.lines.front().map(|line| line.launch.clone()) {
+        if let Some(first) = worker.lines.front().map(|line| process_for(&line.launch)) {
             if let Err(fault) = run_process(&mut worker, &first).await {
                 worker.lines.pop_front();
                 worker.context.deliver(fault.finish(first.id));

@@ -53,6 +53,29 @@ impl Worker {
         }
     }
 
+    /// At most its share of those that wait, so that the other processes get some.
+    pub fn take_share(&mut self, most: usize) {
+        let share = {
+            let pool = lock(&self.pool.state);
+            pool.waiting.len().div_ceil(pool.workers.len().max(1))
+        };
+        self.refill(most.min(share));
+    }
+
+    /// Puts all but the first `kept` lines back in the pool. What no idle process can take goes back to the root.
+    pub fn hand_back(&mut self, kept: usize) {
+        let mut pool = lock(&self.pool.state);
+        for line in self.lines.drain(kept..).rev().filter(|line| !line.abandoned) {
+            pool.waiting.push_front(line.launch);
+        }
+        let takers = pool.idle + usize::from(kept == 0);
+        let taken = takers.min(pool.waiting.len());
+        pool.waiting
+            .drain(taken..)
+            .for_each(|launch| self.context.deliver(Finished::of(launch.id, End::Stopped)));
+        self.pool.work.notify_one();
+    }
+
     /// Ends the tasks that the runner has stopped. Of the first `busy` lines it only says whether one is stopped.
     pub fn abandon_stopped(&mut self, busy: usize) -> bool {
         let to_stop = std::mem::take(&mut lock(&self.handle.state).to_stop);
