@@ -1,5 +1,6 @@
 //! The `sapwood` binary: arguments and presentation.
 
+mod bridge;
 mod commands;
 mod exit;
 mod follow;
@@ -69,6 +70,8 @@ enum Command {
     Sim(SimCommand),
     #[command(flatten)]
     Manual(manual::Command),
+    #[command(hide = true)]
+    Bridge(Box<bridge::Args>),
 }
 
 #[derive(Subcommand)]
@@ -104,6 +107,7 @@ impl Command {
     fn starts_processes(&self) -> bool {
         match self {
             Command::Run(_) | Command::Root(_) | Command::Node(_) | Command::Launch(_) => true,
+            Command::Bridge(_) => true,
             Command::Harness(command) => !matches!(command, HarnessCommand::Bound { .. }),
             _ => false,
         }
@@ -127,6 +131,7 @@ impl Command {
             Command::History(command) => command.run(json),
             Command::Learned(command) => command.run(json),
             Command::Manual(command) => command.describe(Cli::command(), json),
+            Command::Bridge(args) => bridge::run(*args),
             Command::Harness(command) => command.run(json).map(|()| Exit::Success),
             Command::Sim(command) => command.run(json).map(|()| Exit::Success),
         }
