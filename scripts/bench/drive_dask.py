@@ -7,7 +7,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from distributed import Client  # type: ignore[import-not-found]
+from distributed import Client
 
 from .driver import PORT, Figures, Order, fetch_and_work, grown, obey
 from .network import enter
