@@ -3,7 +3,8 @@
 #
 # Usage: scripts/release/portable.sh [--wheel] [x86_64|aarch64]     (default: this machine's)
 # The binary goes to target/dist. --wheel makes the Python wheel there instead, and needs maturin.
-# PROFILE=dev makes a debug build. Needs micromamba the first time, to put conda-forge's compilers in $TOOLCHAIN.
+# PROFILE=dev makes a debug build. Needs micromamba the first time, to put conda-forge's compilers in $TOOLCHAIN,
+# a folder that serves only this script.
 # The other processor takes conda-forge's Rust too; RUST=1.94 tries another version than the project's.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
@@ -36,6 +37,8 @@ if [[ $machine != "$(uname -m)" ]]; then
 fi
 [[ -x $compiler ]] || micromamba create --yes --prefix "$toolchain" --channel conda-forge "${packages[@]}"
 export "CC_${target//-/_}=$compiler" "AR_${target//-/_}=${compiler%gcc}ar"
+# conda's gcc would write its own folder into the binary, as the first place to look for libraries.
+sed -i 's/%{!static:-rpath [^}]*}//' "$("$compiler" -print-file-name=specs)"
 link=(-C "linker=$compiler")
 
 mkdir -p target/dist

@@ -4,7 +4,7 @@
 # Usage: tests/system/package.sh [deb] [crates] [install] [x86_64] [aarch64]     (default: the first three)
 # `install` makes a debug build of the last commit. `deb` needs man, systemd and root; it installs into an overlay.
 # The last two run what scripts/release/portable.sh has built on glibc 2.28, from its $TOOLCHAIN. This machine's
-# processor needs root and runs the static binary too, if there is one; the other needs qemu-user.
+# processor runs the static binary too, if there is one, which needs root and busybox-static; the other needs qemu-user.
 set -euo pipefail
 
 project=$(realpath "$(dirname "$0")/../..")
@@ -72,25 +72,27 @@ wrapped() {
 
 check_portable() {
     cd "$project"
-    local machine=$1 binary sysroot
-    sysroot=$(realpath "${TOOLCHAIN:-target/toolchain-$machine}/$machine-conda-linux-gnu/sysroot")
+    local machine=$1 binary toolchain sysroot libraries
+    toolchain=$(realpath "${TOOLCHAIN:-target/toolchain-$machine}")
+    sysroot=$toolchain/$machine-conda-linux-gnu/sysroot
     [[ -e $sysroot/lib64/libc-2.28.so ]] || fail "$sysroot has no glibc 2.28"
     binary=$(realpath -e target/dist/sapwood-*-"$machine"-linux-glibc2.28)
     # For libgcc_s, which every system has.
-    local libraries=$sysroot/lib64:$sysroot/../lib
+    libraries=$sysroot/lib64:$(dirname "$("$toolchain/bin/$machine-conda-linux-gnu-gcc" -print-file-name=libgcc_s.so.1)")
     if [[ $machine != "$(uname -m)" ]]; then
         main_job "$(wrapped "qemu-$machine" -L "$sysroot" -E "LD_LIBRARY_PATH=$libraries" "$binary")"
         return
     fi
     main_job "$(wrapped "$sysroot"/lib64/ld-2.28.so --library-path "$libraries" "$binary")"
 
-    # A static binary may still load the system's modules to look up a name, so it gets a root that has only the old.
+    # The static binary gets a root that has only the old C library, and looks up a name there.
     binary=$(compgen -G "$project/target/dist/sapwood-*-$machine-linux") || return 0
     local old=$scratch/old
-    mkdir -p "$old"/{etc,tmp,dev,proc}
+    mkdir -p "$old"/{bin,etc,tmp,dev,proc}
     cp -a "$sysroot/lib64" "$old"
     cp "$sysroot/usr/bin/getconf" "$binary" "$old"
-    echo "hosts: compat files dns" >"$old/etc/nsswitch.conf"
+    cp "$(command -v busybox)" "$old/bin/sh"
+    echo "hosts: files dns myhostname" >"$old/etc/nsswitch.conf"
     echo "127.0.0.1 head" >"$old/etc/hosts"
     # shellcheck disable=SC2016
     timeout 120 unshare --mount --pid --fork --kill-child sh -ec '
