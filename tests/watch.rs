@@ -110,7 +110,7 @@ fn a_job_shows_what_its_tasks_print_and_a_killed_node_is_silent_and_then_lost() 
 
     node.kill();
     let top = || pool.run(&["top"]).exits(0).stdout;
-    has(&top(), &["1 of them silent, 3 slots; 3 tasks running", "silent: it does not answer"]);
+    has(&top(), &["1 of them silent, 3 slots; 3 tasks running", "doomed (silent)"]);
     wait_until("it is lost", || pool.tree()["lost"][0]["name"] == "doomed");
     assert!(pool.tree_node("doomed").is_none());
     has(&top(), &["0 nodes below the root, 1 lost, 1 slot; 1 task running", "lost node", "s ago"]);

@@ -15,11 +15,11 @@ function patchText(text, fresh) {
   else text.data = fresh.data;
 }
 
-// Elements are matched by id, and other nodes by their order among those of their sort.
+// Elements are matched by id, rows by their first cell, and other nodes by their order among those of their sort.
 function keyed(parent) {
   const counts = new Map();
   return new Map([...parent.childNodes].map((node) => {
-    const sort = node.id ? `#${node.id}` : node.nodeName;
+    const sort = node.id ? `#${node.id}` : node.nodeName + (node.cells?.[0].textContent ?? "");
     counts.set(sort, (counts.get(sort) ?? 0) + 1);
     return [`${sort} ${counts.get(sort)}`, node];
   }));

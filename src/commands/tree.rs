@@ -31,14 +31,16 @@ pub fn running(node: &NodeView) -> u32 {
 
 pub fn row(node: &NodeView) -> Vec<String> {
     let notes = [
-        node.silent.then(|| "silent: it does not answer".to_owned()),
+        node.silent.then(|| "it does not answer".to_owned()),
         node.via.as_ref().map(|via| format!("over {via}")),
         node.draining.then(|| "draining".to_owned()),
         node.trouble.clone(),
         (node.returning > 0).then(|| format!("sending {}", count(node.returning, "result"))),
     ];
+    // Beside the name, as a narrow screen hides the notes.
+    let silent = if node.silent { " (silent)" } else { "" };
     vec![
-        format!("{}{}", "  ".repeat(node.depth.min(INDENT_MAX) as usize), node.name),
+        format!("{}{}{silent}", "  ".repeat(node.depth.min(INDENT_MAX) as usize), node.name),
         or_dash(node.site.as_ref()),
         node.resources.clone(),
         running(node).to_string(),

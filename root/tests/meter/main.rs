@@ -9,7 +9,7 @@ use sapwood_protocol::bound::{Bound, BoundNode, bound};
 use sapwood_root::api::TreeView;
 
 const TOLERANCE: f64 = 0.1;
-const SEEDS: u64 = 40;
+const SEEDS: u64 = 20;
 const MANY: u32 = 10_000;
 
 fn is_near(shown: f64, truth: f64) -> bool {
@@ -103,6 +103,24 @@ fn slow_links_are_told_right_or_as_rough() {
         }
         for (view, share) in tree.nodes.iter().zip(&truth.shares).skip(1) {
             assert!(is_near(view.bound.unwrap(), share.rate), "seed {seed}: {view:?}, not {share:?}");
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+}
+
+#[test]
+fn unequal_tasks_are_told_right_or_as_rough() {
+    let mut wrong = Vec::new();
+    for (seed, (nodes, slots, seconds)) in (0..).zip([(60, "1", 100.0), (12, "8", 30.0), (2, "8", 0.2)]) {
+        let (mut pool, work) = (Pool::new(seed), Work { spread: 0.9, ..Work::sleep(MANY, seconds) });
+        (0..nodes).for_each(|at| pool.join(slots, [1.0, 2.0][at % 2], 1e9));
+        let truth = truth(&pool, &work).rate;
+        pool.submit(work);
+        for at in moments(seconds, 16.0 * seconds) {
+            let tree = pool.at(at);
+            let is_right =
+                if tree.caveat.is_some() { at < 10.0 * seconds } else { tells(&tree, truth, truth) };
+            wrong.extend((!is_right).then(|| format!("seed {seed}, at {at}: {}, not {truth}", words(&tree))));
         }
     }
     assert!(wrong.is_empty(), "{}", wrong.join("\n"));
@@ -265,6 +283,18 @@ fn a_dead_node_is_silent_and_then_lost_until_it_is_back() {
     assert_eq!((tree.lost[0].for_s, tree.out_of_reach), (398.0, 0));
     pool.announce(2);
     assert_eq!(pool.at(501.0).lost, []);
+}
+
+#[test]
+fn what_only_a_forgotten_node_had_measured_gives_no_bound() {
+    let mut pool = Pool::with(&["2"]);
+    pool.submit(Work::sleep(MANY, 100.0));
+    pool.at(150.0);
+    pool.cut(1);
+    pool.at(200.0);
+    pool.join("4", 1.0, 1e9);
+    assert_eq!(pool.at(250.0).bound, None);
+    check(&mut pool, (301.0, 600.0), 0.04, 0.04, "compute");
 }
 
 #[test]

@@ -103,7 +103,7 @@ impl Screen {
         wanted.sort_by(|a, b| key(a.0).total_cmp(&key(b.0)));
         if self.order > 0 || !filter.is_empty() {
             // Indents would suggest the wrong parents.
-            wanted.iter_mut().for_each(|(node, row)| row[0].clone_from(&node.name));
+            wanted.iter_mut().for_each(|(_, row)| row[0] = row[0].trim_start().to_owned());
         }
         let (nodes, rows): (Vec<_>, Vec<_>) = wanted.into_iter().unzip();
         let text = table(&tree::HEADER, &rows);

@@ -1,6 +1,7 @@
 //! The tree as clients see it, with the rate, and the bound that the pool's own measurements give.
 
 mod capacity;
+mod lengths;
 mod limit;
 mod links;
 mod pace;
@@ -94,11 +95,14 @@ fn task_bytes(pace: &Pace) -> [f64; 2] {
 fn caveat(pace: &Pace, compute_rate: f64) -> Option<String> {
     // Full slots go at an even pace, so a part of a wave tells as much as many.
     let is_even = (FULL..=FULL.recip()).contains(&(pace.rate() / compute_rate));
-    let is_guessed = pace.is_first_wave || pace.guessed > pace.tasks * GUESSED_MAX;
+    let is_guessed = pace.is_first_wave() || pace.guessed > pace.tasks * GUESSED_MAX;
     match pace.unknown {
         _ if pace.works.is_empty() => Some("no task of the present work has succeeded yet".to_owned()),
         _ if is_guessed || (pace.tasks < TASKS_MIN || pace.spans_change) && !is_even => {
             Some("rough, as few tasks have ended since the work or the pool changed".to_owned())
+        }
+        _ if pace.works.iter().any(|work| work.is_unequal) => {
+            Some("rough, as the tasks are too unequal for the few that have ended lately".to_owned())
         }
         0 => None,
         1 => Some("without 1 running task, as none like it has succeeded yet".to_owned()),
@@ -115,7 +119,7 @@ pub fn tree(core: &Core, surveys: &BTreeMap<NodeId, Survey>) -> TreeView {
     let best = (!pace.works.is_empty())
         .then(|| bound(&bound_nodes(&places, &own, bytes, pace.window_s), bytes[0], bytes[1]));
     let caveat = caveat(&pace, own.iter().map(|node| node.rate).sum());
-    let is_near = best.as_ref().filter(|_| !pace.is_first_wave).map(|best| rate >= best.rate * NEAR);
+    let is_near = best.as_ref().filter(|_| !pace.is_first_wave()).map(|best| rate >= best.rate * NEAR);
     let cause = cause(core, is_near);
     let lacks_tasks = match cause {
         Cause::Idle => true,

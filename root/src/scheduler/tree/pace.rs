@@ -3,9 +3,10 @@
 //! Long tasks end in waves, so a count of results swings with the window. The time for which tasks ran, over the
 //! time that one takes, does not (Little's law), and it needs only a moment of the present work.
 
+use super::lengths::lengths;
 use crate::scheduler::core::Core;
 use crate::state::Attempt;
-use crate::state::meter::{Flow, FlowKey, PAUSE, Usual};
+use crate::state::meter::{Flow, FlowKey, PAUSE, TASK_S_MIN, Usual};
 use rustc_hash::FxHashMap;
 use sapwood_protocol::{NodeId, Slots, Time};
 use std::time::Duration;
@@ -15,8 +16,11 @@ use std::time::Duration;
 const WINDOW: Duration = Duration::from_secs(10);
 /// However often those change.
 const WINDOW_MIN: Duration = Duration::from_secs(1);
-/// No task is taken to be faster.
-const TASK_S_MIN: f64 = 1e-9;
+/// Tasks that spread more than this are unequal. The short ones end first, so it takes some waves to know their mean,
+/// and enough of them to bring its standard error down to this share.
+const EQUAL_SPREAD: f64 = 0.15;
+const UNEQUAL_WAVES: u64 = 5;
+const ERROR_MAX: f64 = 0.04;
 
 /// What was done in the window. A task that is half way counts as a half.
 #[derive(Clone, Copy, Default)]
@@ -46,6 +50,10 @@ pub struct Work<'a> {
     pub done: Done,
     /// For a node that has run none of it: the mean of those that have.
     pub usual_s: f64,
+    /// Whether it has had fewer results than it has tasks running. Those were its shortest.
+    pub is_first_wave: bool,
+    /// Whether its tasks are too unequal for the results so far to tell their mean.
+    pub is_unequal: bool,
 }
 
 #[derive(Default)]
@@ -60,11 +68,13 @@ pub struct Pace<'a> {
     /// The running tasks that are like none that has ended, and the slots that they take.
     pub unknown: u32,
     pub held: FxHashMap<NodeId, Slots>,
-    /// Whether some flow has had fewer results than it has tasks running. Those were its shortest.
-    pub is_first_wave: bool,
 }
 
 impl Pace<'_> {
+    pub fn is_first_wave(&self) -> bool {
+        self.works.iter().any(|work| work.is_first_wave)
+    }
+
     pub fn rate(&self) -> f64 {
         self.tasks / self.window_s
     }
@@ -121,20 +131,16 @@ fn is_counted(usual: Usual) -> bool {
 }
 
 fn work<'a>(flow: &'a Flow, attempts: &[&Attempt], from: Time, now: Time) -> Work<'a> {
-    let mut nodes = FxHashMap::default();
+    let (mut nodes, lengths) = (FxHashMap::default(), lengths(flow, from));
     for (&node, history) in &flow.nodes {
-        let (mut usual, mut done) = (history.usual(from), Done::default());
-        usual.ran_s = usual.ran_s.max(TASK_S_MIN);
+        let (usual, mut done) = (lengths.nodes[&node], Done::default());
         match is_counted(usual) {
             true => done.add(history.ended_after(from), usual.ran_s),
             false => done.add(history.busy_s_after(from) / usual.ran_s, usual.ran_s),
         }
         nodes.insert(node, OnNode { usual, done, is_running: false });
     }
-    let total_s: f64 = nodes.values().map(|node| node.usual.ran_s).sum();
-    let usual_s = (total_s / nodes.len() as f64).max(TASK_S_MIN);
-    let guess =
-        OnNode { usual: Usual { ran_s: usual_s, delay_s: 0.0, longest_s: usual_s }, ..OnNode::default() };
+    let guess = OnNode { usual: lengths.elsewhere, ..OnNode::default() };
     // The copies of a wide task are measured by the first.
     for run in attempts.iter().filter(|it| it.rank.unwrap_or(0) == 0).filter_map(|it| it.run) {
         let OnNode { usual, done, is_running } = nodes.entry(run.worker.node).or_insert(guess);
@@ -148,7 +154,12 @@ fn work<'a>(flow: &'a Flow, attempts: &[&Attempt], from: Time, now: Time) -> Wor
     }
     let sum = |of: fn(&Done) -> f64| nodes.values().map(|node| of(&node.done)).sum();
     let done = Done { tasks: sum(|done| done.tasks), busy_s: sum(|done| done.busy_s) };
-    Work { flow, nodes, done, usual_s }
+    let running = attempts.iter().filter(|it| it.run.is_some()).count() as u64 / u64::from(flow.width);
+    let is_known =
+        flow.spell.ended >= UNEQUAL_WAVES * running && lengths.spread / lengths.tasks.sqrt() <= ERROR_MAX;
+    let (is_first_wave, is_unequal) =
+        (flow.spell.ended < running, lengths.spread > EQUAL_SPREAD && !is_known);
+    Work { flow, nodes, done, usual_s: lengths.elsewhere.ran_s, is_first_wave, is_unequal }
 }
 
 pub fn pace(core: &Core) -> Pace<'_> {
@@ -161,8 +172,6 @@ pub fn pace(core: &Core) -> Pace<'_> {
     let last_end = ends.max().filter(|_| in_tree.is_empty());
     for (key, flow) in core.meter.flows().iter() {
         let attempts = in_tree.remove(&key).unwrap_or_default();
-        let running = attempts.iter().filter(|it| it.run.is_some()).count() as u64;
-        pace.is_first_wave |= flow.spell.ended < running / u64::from(flow.width);
         let work = work(flow, &attempts, from, now);
         pace.tasks += work.done.tasks;
         let untried = work.nodes.iter().filter(|(node, _)| !flow.nodes.contains_key(node));

@@ -120,5 +120,6 @@ impl Flows {
 
     pub(super) fn forget_node(&mut self, node: NodeId) {
         self.all.values_mut().for_each(|flow| _ = flow.nodes.remove(&node));
+        self.all.retain(|_, flow| !flow.nodes.is_empty());
     }
 }

@@ -6,6 +6,8 @@ use std::time::Duration;
 
 /// Means are taken over at least this many tasks, where there are as many.
 pub const SAMPLE: usize = 48;
+/// No task is taken to be faster.
+pub const TASK_S_MIN: f64 = 1e-9;
 /// Tasks that end within this time are kept as one batch. [`SAMPLE`] batches outlast the rate's window.
 const BATCH_SPAN: Duration = Duration::from_millis(250);
 
@@ -15,6 +17,7 @@ struct Batch {
     tasks: f64,
     /// Sums over its tasks.
     ran_s: f64,
+    ran_squares: f64,
     delay_s: f64,
     longest_s: f64,
 }
@@ -34,6 +37,9 @@ pub struct Usual {
     /// From its end until the root has its result.
     pub delay_s: f64,
     pub longest_s: f64,
+    /// How many tasks show that, and the sum of their squared deviations as shares of `ran_s`.
+    pub tasks: f64,
+    pub squares: f64,
 }
 
 #[derive(Default)]
@@ -46,14 +52,23 @@ impl History {
                 (batch.last_end, batch.longest_s) = (now, batch.longest_s.max(ran_s));
                 batch.tasks += 1.0;
                 batch.ran_s += ran_s;
+                batch.ran_squares += ran_s * ran_s;
                 batch.delay_s += delay_s;
             }
             None => {
                 if self.0.len() == SAMPLE {
                     self.0.pop_front();
                 }
-                let (first_end, last_end) = (now, now);
-                self.0.push_back(Batch { first_end, last_end, tasks: 1.0, ran_s, delay_s, longest_s: ran_s });
+                let (first_end, last_end, ran_squares, longest_s) = (now, now, ran_s * ran_s, ran_s);
+                self.0.push_back(Batch {
+                    first_end,
+                    last_end,
+                    tasks: 1.0,
+                    ran_s,
+                    ran_squares,
+                    delay_s,
+                    longest_s,
+                });
             }
         }
     }
@@ -75,10 +90,13 @@ impl History {
             }
             tasks += batch.tasks;
             sum.ran_s += batch.ran_s;
+            sum.squares += batch.ran_squares;
             sum.delay_s += batch.delay_s;
             sum.longest_s = sum.longest_s.max(batch.longest_s);
         }
-        Usual { ran_s: sum.ran_s / tasks, delay_s: sum.delay_s / tasks, ..sum }
+        let ran_s = (sum.ran_s / tasks).max(TASK_S_MIN);
+        let squares = (sum.squares / (ran_s * ran_s) - tasks).max(0.0);
+        Usual { ran_s, delay_s: sum.delay_s / tasks, tasks, squares, ..sum }
     }
 
     pub fn ended_after(&self, from: Time) -> f64 {

@@ -5,7 +5,7 @@ mod history;
 mod lost;
 
 pub use flows::{Flow, FlowKey, Flows, PAUSE, Spell};
-pub use history::{History, SAMPLE, Usual};
+pub use history::{History, SAMPLE, TASK_S_MIN, Usual};
 pub use lost::{Loss, Lost};
 
 use super::attempts::Attempt;
