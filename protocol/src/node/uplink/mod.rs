@@ -19,7 +19,7 @@ mod tests;
 mod window;
 
 pub use lane::{Direction, Lane, LinkEstimate, Rank, Turn};
-pub use window::{CHUNK_BYTES_MAX, CHUNK_S};
+pub use window::{CHUNK_BYTES_MAX, CHUNK_S, FLIGHT_BYTES_MAX};
 
 use super::api::Violation;
 use crate::{LinkId, Order, Ports, Time, Tuning};
@@ -225,7 +225,9 @@ impl UplinkScheduler {
 
     /// The counts are of the packets that the parent has sent since the link was made.
     pub fn observe_loss(&mut self, link: LinkId, lost: u64, sent: u64) {
-        self.links.get_mut(link).into_iter().for_each(|link| link.loss.observe(lost, sent));
+        let Some(link) = self.links.get_mut(link) else { return };
+        link.loss.observe(lost, sent);
+        link.windows.iter_mut().for_each(|window| window.loss = link.loss.share().unwrap_or(0.0));
     }
 
     pub fn next_deadline(&self) -> Option<Time> {

@@ -5,6 +5,8 @@ const CLEAR_FACTOR: f64 = 1.25;
 /// This many slow or fast batches in a row are a change. Fewer are a stall, or a token bucket's burst.
 const SLOW_BATCHES: usize = 5;
 const FAST_BATCHES: usize = 3;
+const RISE: f64 = 1.15;
+const LEVEL_BATCHES: u8 = 5;
 const BLEND: f64 = 0.2;
 const MARGIN_MAX: f64 = 0.5;
 
@@ -35,6 +37,8 @@ pub(super) struct RateEstimator {
     /// Of the odd batches in a row, the one nearest to `settled`.
     odd: f64,
     odd_count: usize,
+    /// Batches since the last that was clearly faster than the rate.
+    level_batches: u8,
 }
 
 impl RateEstimator {
@@ -68,18 +72,28 @@ impl RateEstimator {
         self.odd_count > 0
     }
 
-    /// Gathers a sample into batches of `batch_s`. `overlap` is the most lanes that were on the uplink with it,
-    /// itself included. Returns whether a batch has just borne the rate out.
-    pub fn add(&mut self, bytes: u64, seconds: f64, overlap: u32, batch_s: f64) -> bool {
-        let alone = overlap <= 1;
-        let batch = if alone { &mut self.alone } else { &mut self.overlapped };
+    /// Whether the rate is new, or has lately grown.
+    pub fn is_rising(&self) -> bool {
+        self.level_batches < LEVEL_BATCHES
+    }
+
+    /// `overlap` is the most lanes that were on the uplink with the sample, itself included.
+    pub fn add(&mut self, bytes: u64, seconds: f64, overlap: u32) {
+        let batch = if overlap <= 1 { &mut self.alone } else { &mut self.overlapped };
         batch.bytes += bytes as f64;
         batch.seconds += seconds;
         batch.own_seconds += seconds / f64::from(overlap.max(1));
-        if batch.own_seconds < batch_s {
-            return false;
-        }
-        let batch = std::mem::take(batch);
+    }
+
+    /// Ends the batch for that `overlap` if it has lasted `batch_s`, and then says whether it bore the rate out.
+    pub fn end_batch(&mut self, overlap: u32, batch_s: f64) -> Option<bool> {
+        let alone = overlap <= 1;
+        let batch = if alone { &mut self.alone } else { &mut self.overlapped };
+        let batch = (batch.own_seconds >= batch_s).then(|| std::mem::take(batch))?;
+        Some(self.judge(batch, alone))
+    }
+
+    fn judge(&mut self, batch: Batch, alone: bool) -> bool {
         // With overlap, the lane had anything from its even share of the time to all of it.
         let (least, most) = (batch.bytes.max(1.0) / batch.seconds, batch.bytes.max(1.0) / batch.own_seconds);
         let Some(rate) = self.settled else {
@@ -87,6 +101,7 @@ impl RateEstimator {
             return false;
         };
         let nearest = rate.clamp(least, most.max(least));
+        self.level_batches = if nearest > rate * RISE { 0 } else { self.level_batches.saturating_add(1) };
         if alone {
             self.spread += ((nearest / rate).ln().abs().min(MARGIN_MAX) - self.spread) * BLEND;
         }
@@ -126,7 +141,8 @@ mod tests {
     fn after(batches: &[(u64, u32)]) -> Option<f64> {
         let mut estimator = RateEstimator::default();
         for &(bytes, overlap) in batches {
-            estimator.add(bytes, 1.0, overlap, 0.1);
+            estimator.add(bytes, 1.0, overlap);
+            estimator.end_batch(overlap, 0.1);
         }
         estimator.rate()
     }

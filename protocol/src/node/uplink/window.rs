@@ -2,6 +2,7 @@
 //!
 //! Times are seconds on the parent's clock.
 
+use super::loss::repair_s;
 use super::rate::RateEstimator;
 use crate::Time;
 use std::collections::VecDeque;
@@ -15,21 +16,30 @@ pub const CHUNK_BYTES_MAX: u64 = 256 << 10;
 const CHUNKS_QUEUED: f64 = 2.0;
 const FIRST_QUEUE_S: f64 = 0.012;
 const FLIGHT_CHUNKS_MAX: usize = 1024;
-const FLIGHT_BYTES_MAX: f64 = 64e6;
+/// The most that a lane has in flight. It fills 3.5 Gbit/s over a round trip of 150 ms.
+pub const FLIGHT_BYTES_MAX: u32 = 64 << 20;
+/// Only a link's length takes a window beyond this; a receiver's pauses do not.
+const NEAR_FLIGHT_BYTES_MAX: f64 = (32 << 20) as f64;
 const UNMEASURED_BYTES_PER_S: f64 = 1e6;
 /// Sending a little faster than the measured rate is how a higher one is found.
 const PACING_GAIN: f64 = 1.25;
+/// Chunks that come in bunches show only the rate that they were sent at, so a higher one takes longer steps.
+const SEARCH_GAIN: f64 = 2.0;
 const WINDOW_GAIN: f64 = 1.5;
 const JITTER_S_MAX: f64 = 0.025;
 /// Two hosts' clocks part by less than this share.
 const CLOCK_DRIFT: f64 = 1e-3;
 const BATCH_S: f64 = 0.02;
+/// A batch ends up to one repair early or late, so it has to span several.
+const REPAIRS_IN_BATCH: f64 = 3.0;
 /// A chunk this late no longer holds the turn: the child may be frozen.
 const STALL_S: f64 = 0.1;
 /// A chunk this much later than its bytes explain, with the next ones right behind it, shows a pause.
 const PAUSE_S_MIN: f64 = 0.015;
 const PAUSE_S_MAX: f64 = 1.0;
 const PAUSE_MEMORY_S: f64 = 2.0;
+/// On a long link the pauses are repairs of lost packets, which come every so many round trips.
+const PAUSE_MEMORY_RTTS: f64 = 20.0;
 /// Chunks are right behind each other if they come in this share of the time that they should take.
 const BUNCHED: f64 = 0.25;
 /// Beyond this latency, a full window means that the uplink is idle rather than busy.
@@ -63,6 +73,7 @@ pub(super) struct Window {
     pub probes: u32,
     pub probed: f64,
     pub least_rtt: f64,
+    pub loss: f64,
     /// What a confirmation usually takes beyond the least round trip: busy hosts, radio links.
     jitter: f64,
     /// The least of our clock at a confirmation less the receiver's at the arrival, and the mean excess. This
@@ -74,6 +85,7 @@ pub(super) struct Window {
     pause: f64,
     /// By how much the last chunk was late.
     lateness: f64,
+    batch_began: f64,
     flight: VecDeque<Chunk>,
     flight_bytes: u64,
     confirmed_bytes: u64,
@@ -86,7 +98,11 @@ impl Window {
     }
 
     pub fn latency(&self) -> f64 {
-        self.least_rtt + self.jitter.max(3.0 * self.return_jitter)
+        self.least_rtt + self.jitter.max(3.0 * self.return_jitter) + self.repair_s()
+    }
+
+    fn repair_s(&self) -> f64 {
+        repair_s(self.loss, self.rate(), self.least_rtt)
     }
 
     pub fn is_far(&self) -> bool {
@@ -112,8 +128,11 @@ impl Window {
         let queued = (self.pace(share) * CHUNK_S).max(CHUNK_BYTES_MIN) * CHUNKS_QUEUED;
         let size =
             self.pace(share) * ((self.latency() + self.pause) * WINDOW_GAIN + self.reserve_s()) + queued;
+        // One round trip to arrive, and one to repair a loss.
+        let most = (2.0 * WINDOW_GAIN * self.pace(share) * self.least_rtt)
+            .clamp(NEAR_FLIGHT_BYTES_MAX, FLIGHT_BYTES_MAX.into());
         self.flight.len() >= FLIGHT_CHUNKS_MAX
-            || self.flight_bytes as f64 + CHUNK_BYTES_MIN / 2.0 > size.min(FLIGHT_BYTES_MAX)
+            || self.flight_bytes as f64 + CHUNK_BYTES_MIN / 2.0 > size.min(most)
     }
 
     /// When the next chunk may follow, if the window has room.
@@ -181,8 +200,13 @@ impl Window {
             .for_each(|chunk| chunk.overlap = chunk.overlap.max(overlap));
     }
 
+    fn has_pauses(&self) -> bool {
+        self.pause > PAUSE_S_MIN
+    }
+
     fn expected_s(&self, bytes: u64) -> f64 {
-        bytes as f64 / (self.rate() * PACING_GAIN)
+        let gain = if self.has_pauses() && self.estimator.is_rising() { SEARCH_GAIN } else { PACING_GAIN };
+        bytes as f64 / (self.rate() * gain)
     }
 
     pub fn send(&mut self, now: f64, bytes: u64, overlap: u32) {
@@ -202,13 +226,38 @@ impl Window {
         self.turn = Some((self.turn.map_or(start, |(from, _)| from), through));
     }
 
-    fn note_pause(&mut self, gap: f64, took: f64, bytes: u64) {
-        let expected = bytes as f64 / self.rate();
-        self.pause *= (-gap / PAUSE_MEMORY_S).exp();
-        if self.lateness > PAUSE_S_MIN && gap < expected * BUNCHED {
+    /// How much of the link's time a batch of timings needs. While the rate is far too low the link is mostly
+    /// idle, so a round trip by the clock has to do.
+    fn batch_s(&self, now: f64) -> f64 {
+        let span = self.least_rtt + REPAIRS_IN_BATCH * self.repair_s();
+        if self.estimator.is_rising() && now - self.batch_began >= span { BATCH_S } else { BATCH_S.max(span) }
+    }
+
+    fn end_batch(&mut self, now: f64, overlap: u32) {
+        let Some(is_borne_out) = self.estimator.end_batch(overlap, self.batch_s(now)) else { return };
+        self.batch_began = now;
+        if is_borne_out {
+            self.checked = Some(now);
+        }
+    }
+
+    fn measure(&mut self, now: f64, chunk: Chunk, gap: f64, took: f64) {
+        let expected = chunk.bytes as f64 / self.rate();
+        let is_bunched = gap < expected * BUNCHED;
+        self.pause *= (-gap / PAUSE_MEMORY_S.max(PAUSE_MEMORY_RTTS * self.least_rtt)).exp();
+        if self.lateness > PAUSE_S_MIN && is_bunched {
             self.pause = self.pause.max((self.lateness + expected).min(PAUSE_S_MAX));
         }
         self.lateness = took - expected;
+        // A pause and the bunch after it go into one batch. Apart, one would look slow and the other fast.
+        let is_late = self.lateness > PAUSE_S_MIN;
+        if is_late {
+            self.end_batch(now, chunk.overlap);
+        }
+        self.estimator.add(chunk.bytes, took, chunk.overlap);
+        if !(is_late || is_bunched && self.has_pauses()) {
+            self.end_batch(now, chunk.overlap);
+        }
     }
 
     /// Returns the size of the oldest chunk, which is the one confirmed.
@@ -222,10 +271,7 @@ impl Window {
         // The link worked on it since it was sent or since the one before arrived, whichever is later.
         let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
         let took = gap.min(round_trip - self.least_rtt).max(chunk.bytes as f64 * 1e-10);
-        self.note_pause(gap, took, chunk.bytes);
-        if self.estimator.add(chunk.bytes, took, chunk.overlap, BATCH_S.max(self.least_rtt)) {
-            self.checked = Some(now);
-        }
+        self.measure(now, chunk, gap, took);
         let back = now - arrived.as_secs_f64();
         let least = self.least_return.map_or(back, |least| back.min(least + gap * CLOCK_DRIFT));
         self.least_return = Some(least);
@@ -238,11 +284,11 @@ impl Window {
                 self.jitter += (extra - self.jitter) * if extra > self.jitter { 0.3 } else { 0.05 };
             }
         }
-        let seconds_per_byte = self.expected_s(1);
+        let (seconds_per_byte, rate) = (self.expected_s(1), self.rate());
         let (mut free, mut through) = (now - self.latency(), now - self.latency());
         for later in &mut self.flight {
             free = free.max(later.sent) + later.bytes as f64 * seconds_per_byte;
-            through = through.max(later.sent) + later.bytes as f64 * seconds_per_byte * PACING_GAIN;
+            through = through.max(later.sent) + later.bytes as f64 / rate;
             (later.due, later.through) = (free, through);
         }
         Some(chunk.bytes)

@@ -1,4 +1,9 @@
-//! Sockets, and the settings of QUIC and TLS.
+//! Sockets and TLS, with the settings of QUIC.
+
+mod congestion;
+mod settings;
+
+pub use settings::LinkSettings;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};
 use std::sync::Arc;
@@ -6,7 +11,7 @@ use std::time::Duration;
 
 use quinn::crypto::rustls::{QuicClientConfig, QuicServerConfig};
 use quinn::crypto::{CryptoError, HmacKey};
-use quinn::{ConnectionId, ConnectionIdGenerator, Endpoint, EndpointConfig, TransportConfig};
+use quinn::{ConnectionId, ConnectionIdGenerator, Endpoint, EndpointConfig};
 use rustls::RootCertStore;
 use rustls::crypto::CryptoProvider;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer};
@@ -16,49 +21,7 @@ use socket2::{Domain, Socket, Type};
 use crate::{NetError, Ticket};
 
 const SOCKET_BUFFER: usize = 4 << 20;
-/// Fills 1 Gbit/s over a round trip of 130 ms.
-const STREAM_WINDOW: u32 = 16 << 20;
-/// Leaves room for control messages beside two streams that nobody reads.
-const CONNECTION_WINDOW: u32 = 3 * STREAM_WINDOW;
-/// The application paces itself, and slow start would distort what it measures.
-const INITIAL_WINDOW: u64 = 256 << 10;
-/// Of each direction, besides the first.
-const STREAMS_MAX: u32 = 64;
 const ALPN: &[u8] = b"sapwood";
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub struct LinkSettings {
-    /// A peer that does not answer for this long is lost. The shorter of the two sides' values holds.
-    pub silence: Duration,
-}
-
-impl Default for LinkSettings {
-    fn default() -> Self {
-        LinkSettings { silence: Duration::from_secs(12) }
-    }
-}
-
-fn transport(settings: LinkSettings) -> Arc<TransportConfig> {
-    let silence = settings.silence.max(Duration::from_millis(50));
-    let mut congestion = quinn::congestion::CubicConfig::default();
-    congestion.initial_window(INITIAL_WINDOW);
-    let mut config = TransportConfig::default();
-    config
-        .max_idle_timeout(silence.try_into().ok())
-        // The timeout runs from the first unanswered ping, so a loss is seen within 1.2 × silence.
-        .keep_alive_interval(Some(silence / 5))
-        .initial_rtt(Duration::from_millis(100))
-        .stream_receive_window(STREAM_WINDOW.into())
-        .receive_window(CONNECTION_WINDOW.into())
-        .send_window(STREAM_WINDOW.into())
-        .max_concurrent_bidi_streams((STREAMS_MAX + 1).into())
-        .max_concurrent_uni_streams(STREAMS_MAX.into())
-        .datagram_receive_buffer_size(None)
-        // quinn falls back to plain sends when segmented ones fail. This is for drivers that drop them silently.
-        .enable_segmentation_offload(std::env::var_os("SAPWOOD_NO_GSO").is_none())
-        .congestion_controller_factory(Arc::new(congestion));
-    Arc::new(config)
-}
 
 struct Credentials {
     provider: Arc<CryptoProvider>,
@@ -98,7 +61,7 @@ pub(crate) fn client_config(
     tls.alpn_protocols = vec![ALPN.to_vec()];
     tls.resumption = rustls::client::Resumption::disabled();
     let mut config = quinn::ClientConfig::new(Arc::new(QuicClientConfig::try_from(tls).map_err(unusable)?));
-    config.transport_config(transport(settings));
+    config.transport_config(Arc::new(settings.transport()));
     Ok(config)
 }
 
@@ -114,7 +77,10 @@ fn server_config(ticket: &Ticket, settings: LinkSettings) -> Result<quinn::Serve
     tls.send_tls13_tickets = 0;
     let mut config =
         quinn::ServerConfig::with_crypto(Arc::new(QuicServerConfig::try_from(tls).map_err(unusable)?));
-    config.transport_config(transport(settings)).max_incoming(4096).incoming_buffer_size_total(4 << 20);
+    config
+        .transport_config(Arc::new(settings.transport()))
+        .max_incoming(4096)
+        .incoming_buffer_size_total(4 << 20);
     Ok(config)
 }
 
