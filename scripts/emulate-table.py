@@ -22,6 +22,10 @@ TASKS = {
     "chain": 1000,
     "long-links": 8000,
     "switched": 1500,
+    "far-down": 400,
+    "far-up": 400,
+    "radio-down": 400,
+    "radio-up": 400,
     "wide-300": 8000,
     "wide-500": 8000,
 }

@@ -110,3 +110,19 @@ fn three_buffers_suffice_where_growing_ones_run_away() {
     assert_eq!((fixed.reached, fixed.max_buffers), (1.0, 3));
     assert!(growing.max_buffers > 10);
 }
+
+#[test]
+fn loss_costs_little_until_there_is_more_than_a_sender_bears() {
+    for name in ["far-down", "far-up", "radio-down", "radio-up"] {
+        let tree = case(&format!("cases/{name}"), "");
+        let run = run(&tree, 200, Tuning::default());
+        assert!((0.9..1.02).contains(&run.ratio()), "{name}: {}", run.ratio());
+        let measured = run.nodes[1].link.unwrap().loss.unwrap() / tree.nodes[1].loss;
+        // Four standard deviations, for the 40,000 packets that the estimate is worth.
+        assert!((measured - 1.0).abs() < 4.0 / (4e4 * tree.nodes[1].loss).sqrt(), "{name}: {measured}");
+    }
+    let mut tree = case("cases/radio-down", "");
+    tree.nodes[1].loss = 0.2;
+    let ratio = run(&tree, 40, Tuning::default()).ratio();
+    assert!(ratio < 0.1, "{ratio}");
+}

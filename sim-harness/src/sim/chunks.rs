@@ -1,14 +1,12 @@
 //! Carries file bytes as the live nodes do: in chunks that the parent paces and the receiver confirms.
 
+use super::loss::{PACKET_BYTES, least_s_per_byte, repair};
 use super::pool::{Carrier, Connection, Pool};
 use crate::topology::Topology;
-use crate::wire::Wire;
-use rand::Rng;
+use crate::wire::{Delivery, Wire};
 use sapwood_protocol::Time;
 use sapwood_protocol::node::uplink::{Direction, Lane};
 use sapwood_protocol::node::{Event, Transfer};
-
-const PACKET_BYTES: u64 = 1400;
 
 pub struct Chunks {
     wire: Wire<Chunk>,
@@ -16,13 +14,17 @@ pub struct Chunks {
     wire_due: Option<f64>,
     /// For each node: when the last chunk down, chunk up, pull and acknowledgement on its link arrive.
     last_arrivals: Vec<[f64; 4]>,
+    /// For each node and direction: when a sender that loss has slowed is through with its chunks.
+    slowed_until: Vec<[f64; 2]>,
+    /// For each node: the packets of chunks that were lost and sent on its link.
+    packets: Vec<(u64, u64)>,
 }
 
 #[derive(Clone, Copy)]
 pub struct Chunk {
     over: Connection,
     part: Transfer,
-    was_lost: bool,
+    repair_s: f64,
 }
 
 pub enum Step {
@@ -44,19 +46,13 @@ fn schedule_in_order(pool: &mut Pool<Chunks>, node: usize, at: f64, step: Step) 
     pool.schedule(at, step);
 }
 
-fn delay_s(pool: &Pool<Chunks>, node: usize) -> f64 {
-    pool.tree.nodes[node].delay.as_secs_f64()
-}
-
 fn run_wire(pool: &mut Pool<Chunks>) {
-    while let Some(delivery) = pool.carrier.wire.pop(pool.now) {
-        let repair = if delivery.packet.was_lost { 2.0 * delay_s(pool, delivery.node) } else { 0.0 };
-        schedule_in_order(
-            pool,
-            delivery.node,
-            delivery.at + repair,
-            Step::Arrives(delivery.direction, delivery.packet),
-        );
+    while let Some(Delivery { at, node, direction, packet: chunk }) = pool.carrier.wire.pop(pool.now) {
+        let slowed_until = &mut pool.carrier.slowed_until[node][direction as usize];
+        *slowed_until =
+            at.max(*slowed_until + chunk.part.bytes as f64 * least_s_per_byte(&pool.tree.nodes[node]));
+        let at = *slowed_until + chunk.repair_s;
+        schedule_in_order(pool, node, at, Step::Arrives(direction, chunk));
     }
     if let Some(next) =
         pool.carrier.wire.next_time().filter(|&next| pool.carrier.wire_due.is_none_or(|due| next < due))
@@ -66,29 +62,31 @@ fn run_wire(pool: &mut Pool<Chunks>) {
     }
 }
 
-/// A lost packet is sent again, and holds up its stream for a round trip.
 fn transmit(pool: &mut Pool<Chunks>, direction: Direction, chunk: Chunk) {
     let (node, bytes) = (chunk.over.node, chunk.part.bytes);
-    let loss = pool.tree.nodes[node].loss;
     run_wire(pool);
-    let packets = bytes.div_ceil(PACKET_BYTES).min(i32::MAX as u64) as i32;
-    let was_lost = loss > 0.0 && !pool.random.random_bool((1.0 - loss).powi(packets));
+    let packets = bytes.div_ceil(PACKET_BYTES);
+    let repair = repair(&mut pool.random, &pool.tree.nodes[node], packets);
+    let (lost, sent) = &mut pool.carrier.packets[node];
+    (*lost, *sent) = (*lost + repair.lost, *sent + packets + repair.lost);
+    let chunk = Chunk { repair_s: repair.seconds, ..chunk };
     pool.carrier.wire.send(
         pool.now,
         node,
         direction,
-        (bytes as f64 / (1.0 - loss)) as usize,
-        Chunk { was_lost, ..chunk },
+        (bytes + repair.lost * bytes / packets.max(1)) as usize,
+        chunk,
     );
     run_wire(pool);
 }
 
 fn confirm(pool: &mut Pool<Chunks>, direction: Direction, chunk: Chunk, arrived: Time) {
-    let now = pool.time();
+    let (now, (lost, sent)) = (pool.time(), pool.carrier.packets[chunk.over.node]);
     if let Some((parent, link)) = pool.parent_end(chunk.over)
         && let Some(machine) = pool.machine(parent)
     {
         machine.uplink_mut().confirmed(now, Lane { link, direction }, chunk.part.bytes, arrived);
+        machine.uplink_mut().observe_loss(link, lost, sent);
         pool.unsettle(parent);
     }
 }
@@ -102,6 +100,8 @@ impl Carrier for Chunks {
             wire: Wire::new(&tree.nodes),
             wire_due: None,
             last_arrivals: vec![[0.0; 4]; tree.nodes.len()],
+            slowed_until: vec![[0.0; 2]; tree.nodes.len()],
+            packets: vec![(0, 0); tree.nodes.len()],
         }
     }
 
@@ -109,11 +109,12 @@ impl Carrier for Chunks {
         let now = pool.time();
         while let Some((lane, part)) = pool.machine(node).and_then(|machine| machine.next_chunk(now)) {
             let child = pool.children[node][lane.link.0 as usize];
-            let chunk = Chunk { over: pool.connection(child), part, was_lost: false };
+            let chunk = Chunk { over: pool.connection(child), part, repair_s: 0.0 };
             match lane.direction {
                 Direction::Down => transmit(pool, Direction::Down, chunk),
                 Direction::Up => {
-                    schedule_in_order(pool, child, pool.now + delay_s(pool, child), Step::Pull(chunk))
+                    let at = pool.now + pool.crossing_s(child);
+                    schedule_in_order(pool, child, at, Step::Pull(chunk))
                 }
             }
             pool.act(node);
@@ -135,7 +136,8 @@ impl Carrier for Chunks {
                 if direction == Direction::Down {
                     pool.step(child, stored);
                     let acknowledged = Step::Acknowledged(chunk, pool.time());
-                    schedule_in_order(pool, child, pool.now + delay_s(pool, child), acknowledged);
+                    let at = pool.now + pool.crossing_s(child);
+                    schedule_in_order(pool, child, at, acknowledged);
                 } else {
                     pool.step(parent, stored);
                     confirm(pool, direction, chunk, pool.time());

@@ -3,6 +3,7 @@
 mod chunks;
 pub mod ensemble;
 mod fluid;
+mod loss;
 mod pool;
 mod settings;
 mod source;

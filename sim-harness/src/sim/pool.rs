@@ -1,6 +1,7 @@
 //! The machines of a simulated tree, their control messages, their computations, and the changes.
 
 use super::Settings;
+use super::loss::repair;
 use super::source::{Source, file};
 use crate::topology::{Change, Topology};
 use crate::wire::Agenda;
@@ -130,6 +131,12 @@ impl<C: Carrier> Pool<C> {
         if most > 0.0 { time + self.random.random_range(0.0..most) } else { time }
     }
 
+    /// How long one small packet takes over the link above `node`.
+    pub fn crossing_s(&mut self, node: usize) -> f64 {
+        let link = &self.tree.nodes[node];
+        link.delay.as_secs_f64() + repair(&mut self.random, link, 1).seconds
+    }
+
     pub fn schedule(&mut self, at: f64, event: C::Event) {
         self.agenda.push(at, Happening::Carrier(event));
     }
@@ -253,7 +260,8 @@ impl<C: Carrier> Pool<C> {
 
     /// Control messages take the link's delay, and none of its bandwidth.
     fn post(&mut self, link: usize, direction: Direction, to: usize, event: Event, wait_s: f64) {
-        let due = self.jittered(self.now + wait_s + self.tree.nodes[link].delay.as_secs_f64());
+        let crossing_s = self.crossing_s(link);
+        let due = self.jittered(self.now + wait_s + crossing_s);
         let last = &mut self.hosts[link].last_message[direction as usize];
         if due <= self.now && *last < self.now {
             return self.inbox.push_back((to, event));
