@@ -5,6 +5,7 @@ use crate::downloads::Downloads;
 use crate::landing::{LandError, Landing};
 use crate::record::{State, TaskRecord};
 use sapwood_plan::Plan;
+use sapwood_plan::limits::TASKS_MAX;
 use sapwood_protocol::{Content, FileEntry, JobId, TaskIndex};
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
@@ -75,9 +76,11 @@ impl<'a> Delivery<'a> {
 
     /// These tasks will have no result.
     pub fn skip(&mut self, tasks: &[TaskIndex]) {
-        tasks
-            .iter()
-            .for_each(|&task| self.ended.get_mut(task as usize).into_iter().for_each(|ended| *ended = true));
+        // An open job has more tasks than it began with.
+        for &task in tasks.iter().filter(|&&task| self.options.keep_order && task < TASKS_MAX) {
+            self.ended.resize(self.ended.len().max(task as usize + 1), false);
+            self.ended[task as usize] = true;
+        }
     }
 
     pub(crate) fn was_refused(&self, task: TaskIndex) -> bool {

@@ -5,7 +5,7 @@ use crate::command::{Command, Written};
 use crate::env::{function_variable, variables};
 use crate::error::{PlanError, refuse};
 use crate::file_items::{each_file, take_items_in};
-use crate::limits::{BATCH_MAX, SOURCES_MAX, TASKS_MAX};
+use crate::limits::{BATCH_MAX, LIST_MAX, SOURCES_MAX, TABLE_MAX, TASKS_MAX};
 use crate::local::Catalog;
 use crate::made::Made;
 use crate::options::{SourceOption, StepFlags};
@@ -48,6 +48,15 @@ pub(crate) enum Role {
 }
 
 impl Draft {
+    /// About the room that its texts take as a step.
+    pub fn weight(&self) -> usize {
+        let StepFlags { env, input, output, on, cwd, site, image, .. } = &self.flags;
+        let lists = [env, input, output, on, &self.after].into_iter().flatten().chain(self.command.texts());
+        let texts = lists.chain([cwd, site, image].into_iter().flatten());
+        100 * self.sources.len()
+            + texts.map(|text| text.len() + 100 * (1 + text.matches('{').count())).sum::<usize>()
+    }
+
     /// Frees what [`Draft::expand`] has used up: a generated workflow may have a step for each task.
     pub fn drop_options(&mut self) {
         (self.flags, self.command) = (StepFlags::default(), Written::Words(Vec::new()));
@@ -196,13 +205,13 @@ impl Draft {
             SourceOption::Range(text) => read::range(text),
             SourceOption::Files(text) => each_file(text, runs_in, catalog, made).map(Source::Files),
             SourceOption::Lines(name) if self.flags.null => {
-                read::records(name, &catalog.cwd).map(Source::Lines)
+                read::records(name, catalog.list(name, TABLE_MAX)?).map(Source::Lines)
             }
             SourceOption::Lines(name) => {
-                read::lines(name, &catalog.cwd, &mut catalog.remarks).map(Source::Lines)
+                read::lines(name, catalog.list(name, LIST_MAX)?, &mut catalog.remarks).map(Source::Lines)
             }
             SourceOption::Rows(name) => {
-                read::rows(name, &catalog.cwd, &mut catalog.remarks).map(Source::Rows)
+                read::rows(name, catalog.list(name, TABLE_MAX)?, &mut catalog.remarks).map(Source::Rows)
             }
         }
     }

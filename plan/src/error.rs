@@ -7,6 +7,8 @@ use std::fmt::Display;
 pub(crate) enum Fault {
     BadOption,
     BadList,
+    /// A list that makes no task.
+    NoItems,
     BadWorkflow,
     /// A stored or received plan that `prepare` cannot have made.
     BadPlan,
@@ -30,6 +32,10 @@ impl PlanError {
         PlanError { fault, message: printable(&message.to_string()).into_owned() }
     }
 
+    pub(crate) fn fault(&self) -> Fault {
+        self.fault
+    }
+
     /// Says where it happened, unless `place` is empty.
     pub(crate) fn at(self, place: &str) -> PlanError {
         if place.is_empty() { self } else { PlanError::new(self.fault, format!("{place}: {self}")) }
@@ -39,7 +45,7 @@ impl PlanError {
     pub fn code(&self) -> &'static str {
         match self.fault {
             Fault::BadOption => "bad_option",
-            Fault::BadList => "bad_list",
+            Fault::BadList | Fault::NoItems => "bad_list",
             Fault::BadWorkflow => "bad_workflow",
             Fault::BadPlan => "bad_plan",
             Fault::BadOutput => "bad_output",

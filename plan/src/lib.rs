@@ -27,6 +27,7 @@ mod shell;
 mod source;
 mod spec;
 pub mod stored;
+mod stream;
 mod template;
 mod validate;
 mod warnings;
@@ -41,5 +42,9 @@ pub use local::{blob_of, modified_nanos};
 pub use options::{JobFlags, JobOptions, SourceOption, StepFlags};
 pub use plan::{JobSettings, Plan, Step, StepSettings, Wide};
 pub use prepare::{Prepared, load_workflow_shape, prepare};
+#[doc(hidden)]
+pub use read::cells::csv_line;
 pub use read::text::{decode_lossy, decode_text};
 pub use spec::{Sources, describe};
+#[doc(hidden)]
+pub use stream::{Piece, Stream};

@@ -5,6 +5,7 @@ use crate::glob::{self, Glob};
 use crate::limits::{FILES_MAX, LIST_MAX};
 use crate::paths;
 use crate::plan::{FOLDER, Inputs};
+use crate::read::Given;
 use crate::read::files::find;
 use rustc_hash::FxHashMap;
 use sapwood_protocol::{Blob, BlobId, FILES_PER_TASK_MAX, PATH_MAX, is_safe_path};
@@ -56,6 +57,7 @@ fn unreadable(path: &Path, cause: io::Error) -> PlanError {
 type Identity = (u64, u64);
 
 /// Gathers input files: each file once, and each path or glob looked up once.
+#[derive(Clone)]
 pub(crate) struct Catalog {
     pub cwd: PathBuf,
     /// Whether some path from outside `cwd` was given a place inside.
@@ -64,6 +66,10 @@ pub(crate) struct Catalog {
     pub files: Vec<LocalFile>,
     /// On items that were left out or may not be what was meant.
     pub remarks: Vec<String>,
+    /// For a stream: what stands for stdin, and the catalog as it was with only the inputs that all tasks share.
+    pub given: Option<Given>,
+    pub keeps_shared: bool,
+    pub shared: Option<Box<Catalog>>,
     numbers: FxHashMap<Identity, u32>,
     /// For paths, and for globs.
     groups: [FxHashMap<Box<str>, u32>; 2],
@@ -78,9 +84,23 @@ impl Catalog {
             inputs: Inputs::default(),
             files: Vec::new(),
             remarks: Vec::new(),
+            given: None,
+            keeps_shared: false,
+            shared: None,
             numbers: FxHashMap::default(),
             groups: Default::default(),
             remainders: FxHashMap::default(),
+        }
+    }
+
+    pub fn list(&mut self, name: &str, limit: usize) -> Result<Given, PlanError> {
+        self.given.take().map_or_else(|| Given::read(name, &self.cwd, limit), Ok)
+    }
+
+    /// Call it once the inputs that all tasks share have been found.
+    pub fn keep_shared(&mut self) {
+        if std::mem::take(&mut self.keeps_shared) {
+            self.shared = Some(Box::new(Catalog { remarks: Vec::new(), ..self.clone() }));
         }
     }
 

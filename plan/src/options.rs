@@ -162,6 +162,8 @@ struct TypedJobOptions {
 pub struct JobOptions {
     /// In the order typed; the last varies fastest.
     pub sources: Vec<SourceOption>,
+    /// With `--pipe`, the size of a block. Only `run` and `submit` take it.
+    pub pipe: Option<u64>,
     pub step: StepFlags,
     pub job: JobFlags,
     pub out: PathBuf,
@@ -176,6 +178,7 @@ impl Default for JobOptions {
     fn default() -> JobOptions {
         JobOptions {
             sources: Vec::new(),
+            pipe: None,
             step: StepFlags::default(),
             job: JobFlags::default(),
             out: PathBuf::from("."),
@@ -200,8 +203,9 @@ impl FromArgMatches for JobOptions {
         add("range", typed.range, SourceOption::Range);
         sources.sort_by_key(|(position, _)| *position);
         let sources = sources.into_iter().map(|(_, source)| source).collect();
+        let pipe = None;
         let TypedJobOptions { step, job, out, overwrite, dry_run, workflow, command, .. } = typed;
-        Ok(JobOptions { sources, step, job, out, overwrite, dry_run, workflow, command })
+        Ok(JobOptions { sources, pipe, step, job, out, overwrite, dry_run, workflow, command })
     }
 
     fn update_from_arg_matches(&mut self, matches: &ArgMatches) -> Result<(), clap::Error> {

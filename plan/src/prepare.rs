@@ -7,6 +7,7 @@ use crate::local::{Catalog, LocalFile};
 use crate::options::{JobFlags, JobOptions, SourceOption};
 use crate::plan::{JobSettings, Plan};
 use crate::workflow;
+use std::mem::take;
 use std::path::Path;
 
 /// A job that is ready to submit.
@@ -19,15 +20,24 @@ pub struct Prepared {
 
 /// Plans the job, with paths taken from `cwd`. All bad input fails here.
 pub fn prepare(options: &JobOptions, cwd: &Path) -> Result<Prepared, PlanError> {
+    let is_workflow =
+        |path: &Path| cwd.join(path).is_file() || path.extension().is_some() || path.starts_with("/dev");
+    match (&options.workflow[..], &options.command[..]) {
+        _ if options.pipe.is_some() => refuse!(BadOption, "a job with --pipe is planned as its input comes"),
+        ([path], []) if is_workflow(path) => from_workflow(path, options, cwd, Kind::Workflow),
+        _ => assemble(vec![command_step(options)?], &options.job, &mut Catalog::new(cwd), Kind::Command),
+    }
+}
+
+/// The one step of a job that is a command.
+pub(crate) fn command_step(options: &JobOptions) -> Result<Draft, PlanError> {
     let has_glob = options.sources.iter().any(|source| matches!(source, SourceOption::Files(_)));
     let has_paths = has_glob || !options.step.input.is_empty() || !options.step.output.is_empty();
     match (&options.workflow[..], &options.command[..]) {
         ([], []) => refuse!(BadOption, "nothing to run: give a command after `--`, or a workflow file"),
-        ([], _) => assemble(vec![single_step(options)?], &options.job, cwd, Kind::Command),
-        ([path], [])
-            if cwd.join(path).is_file() || path.extension().is_some() || path.starts_with("/dev") =>
-        {
-            from_workflow(path, options, cwd, Kind::Workflow)
+        ([], _) => single_step(options),
+        (_, []) if options.pipe.is_some() => {
+            refuse!(BadOption, "--pipe takes a command after `--`, not a workflow")
         }
         ([word, ..], []) => {
             refuse!(
@@ -96,7 +106,7 @@ fn single_step(options: &JobOptions) -> Result<Draft, PlanError> {
 fn from_workflow(path: &Path, options: &JobOptions, cwd: &Path, kind: Kind) -> Result<Prepared, PlanError> {
     let (drafts, mut job) = workflow::read(path, options, cwd, kind)?;
     job.name = job.name.or_else(|| Some(path.file_stem()?.to_string_lossy().into_owned()));
-    assemble(drafts, &job, cwd, kind)
+    assemble(drafts, &job, &mut Catalog::new(cwd), kind)
 }
 
 impl JobFlags {
@@ -108,13 +118,23 @@ impl JobFlags {
     }
 }
 
-fn assemble(mut drafts: Vec<Draft>, job: &JobFlags, cwd: &Path, kind: Kind) -> Result<Prepared, PlanError> {
+pub(crate) fn assemble(
+    mut drafts: Vec<Draft>,
+    job: &JobFlags,
+    catalog: &mut Catalog,
+    kind: Kind,
+) -> Result<Prepared, PlanError> {
     let (name, settings) = (job.name.clone(), job.settings()?);
-    let mut catalog = Catalog::new(cwd);
-    let plan = workflow::link(&mut drafts, &mut catalog, kind)?;
+    let plan = workflow::link(&mut drafts, catalog, kind)?;
     let name = name.or_else(|| Some(drafts.first()?.name.clone())).unwrap_or_default();
     drop(drafts);
-    let plan = Plan { name, settings, inputs: catalog.inputs, remarks: catalog.remarks, ..plan };
+    let plan = Plan {
+        name,
+        settings,
+        inputs: take(&mut catalog.inputs),
+        remarks: take(&mut catalog.remarks),
+        ..plan
+    };
     plan.validate()?;
-    Ok(Prepared { plan, files: catalog.files })
+    Ok(Prepared { plan, files: take(&mut catalog.files) })
 }

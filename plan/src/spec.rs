@@ -229,7 +229,12 @@ pub(crate) fn split_declared(
             }
         }
     }
-    Ok((paths, globs.build().map_err(|error| fault!(BadOption, "{error}"))?))
+    Ok((
+        paths,
+        globs
+            .build()
+            .map_err(|_| fault!(OverLimit, "the outputs have too many globs; name their folders"))?,
+    ))
 }
 
 /// The task's command line, as `--dry-run` shows it: on one line, and safe for a terminal.

@@ -11,6 +11,13 @@ const ROWS_SAMPLED: usize = 100;
 const WARNINGS_MAX: usize = 30;
 
 impl Plan {
+    pub(crate) fn remarks_mut(&mut self) -> impl Iterator<Item = &mut String> {
+        let sources = self.steps.iter_mut().flat_map(|step| &mut step.sources);
+        let tables =
+            sources.filter_map(|source| if let Source::Rows(table) = source { Some(table) } else { None });
+        self.remarks.iter_mut().chain(tables.flat_map(|table| &mut table.remarks))
+    }
+
     /// Doubts about the items and commands, one line each, to show before the job starts.
     pub fn warnings(&self) -> Vec<String> {
         let mut warnings = self.remarks.clone();

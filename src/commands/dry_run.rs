@@ -5,8 +5,8 @@ use crate::output::{count, note};
 use anyhow::Result;
 use sapwood_node::runner;
 use sapwood_plan::{Plan, Step, describe};
-use sapwood_protocol::Slots;
 use sapwood_protocol::units::{show_seconds, show_size};
+use sapwood_protocol::{Slots, TaskIndex};
 use sapwood_report::table;
 use sapwood_root::policies::mapping;
 use sapwood_root::policies::workflow::{Model, policy_of, step_seconds, whole_needs};
@@ -85,15 +85,33 @@ impl Forecast {
 
 /// `pool` is what would run it, where that is known.
 pub fn show(plan: &Plan, pool: &dyn Fn() -> Option<Slots>, json: bool) -> Result<Exit> {
+    show_rest(plan, &[], pool, json)
+}
+
+/// The same without the `skipped` tasks, which are in order.
+pub fn show_rest(
+    plan: &Plan,
+    skipped: &[TaskIndex],
+    pool: &dyn Fn() -> Option<Slots>,
+    json: bool,
+) -> Result<Exit> {
+    let is_left = |task: &TaskIndex| skipped.binary_search(task).is_err();
+    let (tasks, total) = (|| (0..plan.len()).filter(is_left), plan.len() - skipped.len() as u32);
     plan.settings.map.as_deref().map(mapping::rule_of).transpose().map_err(anyhow::Error::msg)?;
     let policy = policy_of(plan).map_err(anyhow::Error::msg)?;
-    let forecast = plan.is_workflow().then(|| Forecast::new(plan, policy, pool()));
+    // It would be that of the whole workflow.
+    let forecast = (plan.is_workflow() && skipped.is_empty()).then(|| Forecast::new(plan, policy, pool()));
     let forecast =
         forecast.and_then(|it| it.map_err(|cause| note(format_args!("no forecast: {cause}"))).ok());
     let mut out = BufWriter::new(std::io::stdout().lock());
-    let bytes = (0..plan.file_count()).map(|file| plan.file_size(file)).fold(0, u64::saturating_add);
+    let mut is_needed = vec![skipped.is_empty(); plan.file_count() as usize];
+    if !skipped.is_empty() {
+        tasks().flat_map(|task| plan.files_of(task)).for_each(|file| is_needed[file as usize] = true);
+    }
+    let files = || (0..plan.file_count()).filter(|&file| is_needed[file as usize]);
+    let bytes = files().map(|file| plan.file_size(file)).fold(0, u64::saturating_add);
     if json {
-        write!(out, r#"{{"total":{},"input_bytes":{bytes},"#, plan.len())?;
+        write!(out, r#"{{"total":{total},"skipped":{},"input_bytes":{bytes},"#, skipped.len())?;
         let mut starts = Vec::new();
         if let Some(Forecast { pool, policy, graph, schedule, .. }) = &forecast {
             let (slots, bound, expected) = (json!(pool.to_string()), graph.lower_bound(), schedule.makespan);
@@ -105,25 +123,27 @@ pub fn show(plan: &Plan, pool: &dyn Fn() -> Option<Slots>, json: bool) -> Result
             schedule.pieces.iter().for_each(|piece| starts[piece.task as usize] = piece.start);
         }
         write!(out, r#""tasks":["#)?;
-        for task in 0..plan.len() {
+        for (at, task) in tasks().enumerate() {
             let mut view =
                 json!({ "task": task + 1, "name": plan.task_name(task), "command": describe(plan, task) });
-            if let (Some(Forecast { graph, .. }), Some(start)) = (&forecast, starts.get(task as usize)) {
+            if plan.is_workflow() {
                 view["after"] = plan.parents(task).iter().map(|parent| parent + 1).collect();
+            }
+            if let (Some(Forecast { graph, .. }), Some(start)) = (&forecast, starts.get(task as usize)) {
                 view["kind"] = json!(graph.kinds()[graph.kind(task)]);
                 (view["start_s"], view["end_s"]) = (json!(start), json!(start + graph.seconds(task)));
             }
-            write!(out, "{}{view}", if task == 0 { "" } else { "," })?;
+            write!(out, "{}{view}", if at == 0 { "" } else { "," })?;
         }
         writeln!(out, "]}}")?;
     } else {
-        (0..plan.len()).try_for_each(|task| writeln!(out, "{}", describe(plan, task)))?;
+        tasks().try_for_each(|task| writeln!(out, "{}", describe(plan, task)))?;
     }
     out.flush()?;
     note(format_args!(
         "{}, with {} of {}",
-        count(plan.len(), "task"),
-        count(plan.file_count(), "input file"),
+        count(total, "task"),
+        count(files().count() as u64, "input file"),
         show_size(bytes)
     ));
     forecast.into_iter().for_each(|forecast| forecast.tell(plan));

@@ -25,6 +25,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, json: bool) -> Result<Exit> {
+    crate::signals::on_stop(move |_| crate::follow::leave(json))?;
     let (client, job) = args.job.connect()?;
     let options = FetchOptions { out: &args.out, overwrite: args.overwrite, failed: args.failed };
     let tell_refusal = &mut |task, error: &_| note(format_args!("task {}: {error}", task + 1));

@@ -1,5 +1,6 @@
-//! `sapwood history`.
+//! `sapwood history`, and with it `results`: the commands that print tasks for other programs.
 
+use super::results;
 use crate::exit::Exit;
 use crate::output::print_json;
 use crate::pool::PoolArgs;
@@ -20,6 +21,7 @@ pub enum Command {
     /// Print the tasks that have run, in Standard Workload Format, for `sim batch` to replay
     #[command(after_help = EXAMPLE)]
     History(Args),
+    Results(results::Args),
 }
 
 #[derive(clap::Args)]
@@ -96,7 +98,10 @@ fn arrival(plan: &Plan, task: TaskIndex, submitted: f64, ends: &BTreeMap<TaskInd
 
 impl Command {
     pub fn run(self, json: bool) -> Result<Exit> {
-        let Command::History(args) = self;
+        let args = match self {
+            Command::History(args) => args,
+            Command::Results(args) => return results::run(args, json),
+        };
         let client = args.pool.connect()?;
         let nodes = client.tree()?.nodes;
         let (mut sites, mut records) = (Sites::of(&nodes), Vec::new());

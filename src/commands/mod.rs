@@ -9,16 +9,18 @@ pub mod learned;
 pub mod log;
 pub mod manual;
 pub mod node;
+mod results;
 pub mod root;
 pub mod run;
 pub mod submit;
 pub mod tasks;
 pub mod tree;
-mod unsent;
+pub mod unsent;
 pub mod workflow;
 
+use crate::follow::feed::Feeder;
 use anyhow::{Context, Result, ensure};
-use sapwood_plan::{JobOptions, Prepared};
+use sapwood_plan::{JobOptions, Piece, Plan, Prepared};
 use sapwood_protocol::units::parse_duration;
 use std::time::Duration;
 
@@ -30,6 +32,22 @@ fn prepare(options: &JobOptions) -> Result<Prepared> {
         crate::output::note(format_args!("warning: {warning}"));
     }
     Ok(prepared)
+}
+
+/// For `--dry-run`: all tasks of `--pipe`, without their blocks.
+fn plan_blocks(options: &JobOptions) -> Result<Plan> {
+    let (mut feeder, Piece { mut plan, .. }) = Feeder::start(options)?;
+    while !feeder.is_spent() {
+        feeder.next_piece()?.into_iter().for_each(|piece| plan.append(piece.plan));
+    }
+    Ok(plan)
+}
+
+/// True if it had something to say.
+fn warn_of_stdin() -> bool {
+    unsent::stdin_warning()
+        .inspect(|warning| crate::output::note(format_args!("warning: {warning}")))
+        .is_some()
 }
 
 fn parse_silence(text: &str) -> Result<Duration> {

@@ -4,17 +4,20 @@ mod addition;
 
 use super::dry_run;
 use crate::exit::Exit;
+use crate::follow::feed::Feeder;
 use crate::follow::{self, DeliveryArgs, Terminal, Watch};
 use crate::output::{note, print_either};
 use crate::pool::{PoolArgs, find_job};
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use sapwood_client::{Delivery, Follower, Landing};
+use sapwood_client::{Client, Delivery, Follower, Landing};
 use sapwood_plan::{JobOptions, JobSettings, Plan, Prepared};
-use sapwood_protocol::Slots;
 use sapwood_protocol::text::shell_word;
+use sapwood_protocol::{JobId, Slots, TaskIndex};
+use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Hand a job to the root, and print its number
 #[derive(clap::Args)]
@@ -59,7 +62,11 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if let Some(flag) = args.delivery.first_given().filter(|_| !args.wait) {
         bail!("{flag} works only with --wait");
     }
+    if args.job.pipe.is_some() {
+        return submit_blocks(args, json);
+    }
     let Prepared { plan, files } = prepare(&args)?;
+    super::warn_of_stdin();
     if args.job.dry_run {
         return dry_run::show(&plan, &|| pool_slots(&args.pool), json);
     }
@@ -68,7 +75,7 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     if args.wait {
         landing.check(&|_| false)?;
     }
-    let mut client = args.pool.connect()?;
+    let client = args.pool.connect()?;
     // Each byte counts twice: when it is hashed, and when it is sent.
     let bar = ProgressBar::new(files.iter().map(|file| 2 * file.size).sum());
     bar.set_style(ProgressStyle::with_template("sending inputs {wide_bar} {percent}%, {eta} left")?);
@@ -80,6 +87,53 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
     };
     bar.finish_and_clear();
     let (job, added) = handed_in?;
+    go_on(args, client, job, added, plan, landing, json)
+}
+
+/// The job is open while stdin is, and its tasks start as their blocks arrive.
+fn submit_blocks(args: Args, json: bool) -> Result<Exit> {
+    if args.job.dry_run {
+        return dry_run::show(&super::plan_blocks(&args.job)?, &|| None, json);
+    }
+    let client = args.pool.connect()?;
+    let (feeder, first) = Feeder::start(&args.job)?;
+    let (out, overwrite) = (args.job.out.clone(), args.job.overwrite);
+    if args.wait {
+        Landing::new(Arc::new(first.plan.clone()), &out, overwrite).check(&|_| false)?;
+    }
+    let job = client.open(
+        Arc::new(Plan::empty(first.plan.name.clone(), first.plan.settings.clone())),
+        &[],
+        &|_| (),
+    )?;
+    let is_fed = Arc::new(AtomicBool::new(false));
+    let flag = is_fed.clone();
+    crate::signals::on_stop(move |_| {
+        if !flag.load(Ordering::Relaxed) {
+            note(format_args!(
+                "job {job} has only part of its input, and is open; `sapwood cancel {job}` ends it"
+            ));
+            follow::leave(json);
+        }
+    })?;
+    // A job that has only part of its input must not pass for done.
+    feeder.feed(first, &client, job, None).inspect_err(|_| _ = client.cancel(job))?;
+    client.close(job)?;
+    let plan = args.wait.then(|| client.plan(job)).transpose()?.unwrap_or_default();
+    is_fed.store(args.wait, Ordering::Relaxed);
+    go_on(args, client, job, None, plan.clone(), Landing::new(plan, &out, overwrite), json)
+}
+
+/// Tells the job's number, or follows it.
+fn go_on(
+    args: Args,
+    mut client: Client,
+    job: JobId,
+    added: Option<Range<TaskIndex>>,
+    plan: Arc<Plan>,
+    landing: Landing,
+    json: bool,
+) -> Result<Exit> {
     if !args.wait {
         let status = client.status(job)?;
         print_either(json, &status, job)?;
@@ -104,9 +158,10 @@ pub fn run(args: Args, json: bool) -> Result<Exit> {
         return addition::wait(&client, job, tasks, &args.job, args.delivery, json);
     }
     let mut delivery = Delivery::new(&client, job, plan.len(), landing, args.delivery.options(None));
-    let mut terminal = Terminal::new(json);
+    let name = |task| plan.task_name(task);
+    let mut terminal = Terminal::new(json, &args.delivery, &name);
     let follower = Follower::new(&client, job).with_results().exactly_once(plan.len());
-    let status = Watch::default()
+    let status = Watch { pool: Some(&client), ..Watch::default() }
         .follow(follower, &mut |results| delivery.deliver(results, &mut terminal).map(drop))?;
     if delivery.finish(&mut terminal)? == 0 {
         client.fetched(job, status.done)?;

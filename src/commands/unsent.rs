@@ -1,7 +1,8 @@
-//! The commonest slip of a newcomer: a command names a file of theirs that its task is not sent.
+//! The commonest slips of a newcomer: a file that the command names, or what is piped in, is not sent to its task.
 
 use sapwood_plan::{Plan, Sources};
 use sapwood_protocol::{Blob, Declared, FileEntry, TaskIndex, is_safe_path};
+use std::io::IsTerminal;
 use std::path::Path;
 
 /// Enough to see a task's paths before anything is hashed.
@@ -15,6 +16,15 @@ impl Sources for Unhashed {
     fn outputs(&self, _: TaskIndex) -> Option<&[FileEntry]> {
         None
     }
+}
+
+/// Whether something waits on stdin, which planning has not read. A terminal may hold what was typed ahead.
+pub fn stdin_warning() -> Option<&'static str> {
+    let stdin = std::io::stdin();
+    (!stdin.is_terminal() && rustix::io::ioctl_fionread(&stdin).is_ok_and(|bytes| bytes > 0)).then_some(
+        "tasks do not get this command's stdin; --pipe cuts it into blocks for them, and `--each-line -` takes \
+         its lines for items",
+    )
 }
 
 /// Looks at the first task of a job that is one command.

@@ -1,7 +1,9 @@
 //! Following a job to its end, for `run`, `submit --wait` and `wait`.
 
+pub mod feed;
 mod summary;
 mod terminal;
+mod timed;
 
 pub use summary::conclude;
 pub use terminal::{DeliveryArgs, Terminal};
@@ -9,18 +11,26 @@ pub use terminal::{DeliveryArgs, Terminal};
 use crate::output::note;
 use anyhow::{Result, bail};
 use indicatif::{ProgressBar, ProgressStyle};
-use sapwood_client::{Follower, News};
+use sapwood_client::{Client, Follower, Landing, News};
 use sapwood_protocol::JobId;
 use sapwood_protocol::units::{show_number, show_seconds};
 use sapwood_root::api::JobView;
 use sapwood_root::record::TaskRecord;
 use std::collections::HashSet;
+use std::io::IsTerminal;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
+use timed::Timed;
 
 /// A job that ends sooner shows no bar, and no word of why it waits.
 const QUIET_START: Duration = Duration::from_millis(400);
 const NOTES_MAX: usize = 1000;
+
+/// Ends the process at Ctrl-C, leaving no part of an output behind.
+pub fn leave(json: bool) -> ! {
+    Landing::abandon_all();
+    crate::exit::interrupted(json)
+}
 
 /// Makes Ctrl-C leave the job running.
 pub fn detach_on_stop(job: JobId, json: bool) -> std::io::Result<()> {
@@ -28,7 +38,7 @@ pub fn detach_on_stop(job: JobId, json: bool) -> std::io::Result<()> {
         note(format_args!(
             "job {job} goes on; `sapwood wait {job}` follows it, and `sapwood cancel {job}` stops it"
         ));
-        crate::exit::interrupted(json);
+        leave(json);
     })
 }
 
@@ -39,6 +49,8 @@ pub struct Watch<'a> {
     pub cancel: Option<&'a AtomicBool>,
     /// For a pool that cannot change.
     pub fail_if_stuck: bool,
+    /// Whose lost nodes are told of.
+    pub pool: Option<&'a Client>,
 }
 
 impl Watch<'_> {
@@ -67,7 +79,7 @@ impl Watch<'_> {
             {
                 bail!("{}", status.reason.unwrap_or_default());
             }
-            display.show(&status);
+            display.show(&status, self.pool);
         }
     }
 }
@@ -77,16 +89,19 @@ struct Display {
     began: Instant,
     is_drawn: bool,
     said: HashSet<String>,
+    /// In place of the bar, where stderr is no terminal.
+    timed: Option<Timed>,
 }
 
 impl Display {
     fn new() -> Result<Display> {
         let bar = ProgressBar::hidden()
             .with_style(ProgressStyle::with_template("{bar:30} {pos}/{len} {wide_msg}")?);
-        Ok(Display { bar, began: Instant::now(), is_drawn: false, said: HashSet::new() })
+        let timed = (!std::io::stderr().is_terminal()).then(Timed::default);
+        Ok(Display { bar, timed, began: Instant::now(), is_drawn: false, said: HashSet::new() })
     }
 
-    fn show(&mut self, status: &JobView) {
+    fn show(&mut self, status: &JobView, pool: Option<&Client>) {
         let ended = status.done + status.failed + status.cancelled;
         self.bar.set_length(status.total.into());
         self.bar.set_position(ended.into());
@@ -108,6 +123,12 @@ impl Display {
                 show_number(rate),
                 show_seconds(f64::from(status.total - ended) / rate)
             );
+        }
+        if let Some(timed) = &mut self.timed {
+            let look = || Some(pool?.tree().ok()?.nodes.into_iter().map(|node| node.name).collect());
+            for line in timed.lines(self.began.elapsed(), status, &message, look) {
+                note(format_args!("{} {line}", timed::stamp()));
+            }
         }
         self.bar.set_message(message);
         let stuck = status.reason.as_ref().filter(|_| status.stuck).map(|why| format!("waiting: {why}"));

@@ -35,10 +35,8 @@ fn a_job_that_is_not_there_is_named() {
     let pool = Pool::start(&[]);
     for command in ["status", "wait", "tasks", "log", "fetch", "cancel", "retry", "forget"] {
         for job in ["7", "nameless"] {
-            assert_eq!(
-                pool.run(&[command, job, "--json"]).exits(2).says("there is no job").says(job).stdout,
-                ""
-            );
+            let ran = pool.run(&[command, job, "--json"]).exits(2).says("there is no job").says(job);
+            assert_eq!(ran.json()["error"]["code"], "no_such_job");
         }
     }
 }

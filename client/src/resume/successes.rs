@@ -173,9 +173,17 @@ impl Successes {
         Ok(())
     }
 
-    pub fn after_landing(&mut self, results: &[TaskRecord], delivery: &Delivery) -> Result<(), ResumeError> {
+    /// `appended` gives the keys of tasks that came after the plan's.
+    pub fn after_landing(
+        &mut self,
+        results: &[TaskRecord],
+        delivery: &Delivery,
+        appended: &dyn Fn(TaskIndex) -> Option<Key>,
+    ) -> Result<(), ResumeError> {
         for record in successful(results) {
-            if let Some(key) = self.key(record.task).filter(|_| !delivery.was_refused(record.task)) {
+            let key =
+                if record.task < self.plan.len() { self.key(record.task) } else { appended(record.task) };
+            if let Some(key) = key.filter(|_| !delivery.was_refused(record.task)) {
                 self.resume.record(key, &delivery.places(record))?;
             }
             if !self.plan.children(record.task).is_empty() {

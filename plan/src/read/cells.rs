@@ -52,3 +52,10 @@ pub(super) fn start_of(record: &StringRecord, text: &str) -> usize {
     let start = record.position().map_or(0, |position| position.byte() as usize);
     start + text.bytes().skip(start).take_while(|&byte| byte == b'\n').count()
 }
+
+/// A row as these functions read it back.
+pub fn csv_line(cells: impl IntoIterator<Item = String>) -> std::io::Result<Vec<u8>> {
+    let mut line = csv::Writer::from_writer(Vec::new());
+    line.write_record(cells)?;
+    line.into_inner().map_err(|error| error.into_error())
+}

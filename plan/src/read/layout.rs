@@ -10,10 +10,10 @@ use std::cmp::Reverse;
 
 const SEPARATORS: [u8; 4] = *b",\t;|";
 /// The layout is judged by this many rows.
-const ROWS_SAMPLED: usize = 30;
+pub(super) const ROWS_SAMPLED: usize = 30;
 
 #[derive(Clone, Copy)]
-pub(super) struct Layout {
+pub(crate) struct Layout {
     pub separator: u8,
     /// Whether the first line is `sep=;`, Excel's way to name the separator.
     pub names_separator: bool,

@@ -1,23 +1,25 @@
 //! Reads the sources of items.
 
-mod cells;
+pub(crate) mod cells;
 pub(crate) mod files;
+mod given;
 mod layout;
 mod range;
 mod rows;
 pub(crate) mod text;
 
+pub(crate) use given::Given;
+pub(crate) use layout::Layout;
 pub(crate) use range::range;
-pub(crate) use rows::rows;
+pub(crate) use rows::{head_of, rows};
 
 use crate::arena::Texts;
 use crate::error::{PlanError, fault, refuse};
-use crate::limits::{LINE_MAX, LIST_MAX};
-use std::path::Path;
+use crate::limits::LINE_MAX;
 
 /// The lines that are not blank. They are packed where they were read, so a list is in memory once.
-pub(crate) fn lines(name: &str, cwd: &Path, remarks: &mut Vec<String>) -> Result<Texts, PlanError> {
-    let mut bytes = text::read(name, cwd, LIST_MAX, remarks)?.into_bytes();
+pub(crate) fn lines(name: &str, given: Given, remarks: &mut Vec<String>) -> Result<Texts, PlanError> {
+    let mut bytes = text::of_list(given.bytes, name, remarks)?.into_bytes();
     // Blank lines take no room.
     let mut ends = Vec::new();
     let (mut start, mut packed, mut number) = (0, 0, 0);
@@ -40,7 +42,7 @@ pub(crate) fn lines(name: &str, cwd: &Path, remarks: &mut Vec<String>) -> Result
         start += length + 1;
     }
     if ends.is_empty() {
-        refuse!(BadList, "{} has no lines, so there are no tasks", text::label(name));
+        refuse!(NoItems, "{} has no lines, so there are no tasks", text::label(name));
     }
     bytes.truncate(packed);
     bytes.shrink_to_fit();
@@ -49,10 +51,10 @@ pub(crate) fn lines(name: &str, cwd: &Path, remarks: &mut Vec<String>) -> Result
 }
 
 /// What stands between NULs, exactly as written, be it empty.
-pub(crate) fn records(name: &str, cwd: &Path) -> Result<Texts, PlanError> {
-    let (bytes, label) = (text::read_bytes(name, cwd, LIST_MAX)?, text::label(name));
+pub(crate) fn records(name: &str, given: Given) -> Result<Texts, PlanError> {
+    let (bytes, label) = (given.bytes, text::label(name));
     if bytes.is_empty() {
-        refuse!(BadList, "{label} has no lines, so there are no tasks");
+        refuse!(NoItems, "{label} has no lines, so there are no tasks");
     }
     let mut texts = Texts::default();
     for (record, number) in bytes.strip_suffix(b"\0").unwrap_or(&bytes).split(|&byte| byte == 0).zip(1u64..) {

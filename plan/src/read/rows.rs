@@ -1,19 +1,21 @@
 //! CSV files as spreadsheets and people write them.
 
 use super::cells::{mend_quotes, records, start_of};
-use super::layout::{Layout, is_number, layout};
+use super::given::Given;
+use super::layout::{Layout, ROWS_SAMPLED, is_number, layout};
 use super::text;
 use crate::error::{PlanError, quoted, refuse};
-use crate::limits::{LINE_MAX, LIST_MAX};
+use crate::limits::LINE_MAX;
 use crate::source::Table;
 use csv::StringRecord;
-use std::path::Path;
 
 /// The rows under the header, with a remark on every row that is left out.
-pub(crate) fn rows(name: &str, cwd: &Path, remarks: &mut Vec<String>) -> Result<Table, PlanError> {
-    let text = text::read(name, cwd, LIST_MAX, remarks)?;
+pub(crate) fn rows(name: &str, given: Given, remarks: &mut Vec<String>) -> Result<Table, PlanError> {
+    let text = text::of_list(given.bytes, name, remarks)?;
     let name = text::label(name);
-    let Some(Layout { separator, names_separator, titles, header_stands_out }) = layout(&text) else {
+    let Some(Layout { separator, names_separator, titles, header_stands_out }) =
+        given.layout.or_else(|| layout(&text))
+    else {
         refuse!(BadList, "{name} is empty")
     };
     let (mended, left_open) = mend_quotes(&text, separator);
@@ -68,12 +70,29 @@ pub(crate) fn rows(name: &str, cwd: &Path, remarks: &mut Vec<String>) -> Result<
         text::check_count(table.cells.len() + width - 1, name)?;
         record.iter().take(width).for_each(|cell| table.cells.push(cell.trim()));
     }
-    if table.cells.len() == 0 {
-        refuse!(BadList, "{name} has a header but no rows, so there are no tasks");
-    }
     if let Some((first, count)) = repeats {
+        if table.cells.len() == 0 {
+            refuse!(NoItems, "{first} repeats the header; such rows ({count} in all) are no tasks");
+        }
         let fate = if header_stands_out { "are no tasks" } else { "run as tasks like the others" };
         table.remarks.push(format!("{first} repeats the header; such rows ({count} in all) {fate}"));
     }
+    if table.cells.len() == 0 {
+        refuse!(NoItems, "{name} has a header but no rows, so there are no tasks");
+    }
     Ok(table)
+}
+
+/// The layout of a table that starts so, and how many lines stand above its first row; `None` while more rows may
+/// tell better. Only a table whose start reads well is judged by fewer rows than a file is.
+pub(crate) fn head_of(start: &[u8], is_all: bool) -> Option<(usize, Layout)> {
+    let text = text::decode_lossy(start);
+    let layout = layout(&text)?;
+    let text = mend_quotes(&text, layout.separator).0;
+    let records = || records(&text, layout.separator).skip(layout.names_separator.into());
+    let given = Given { bytes: start.to_vec(), layout: Some(layout) };
+    let is_settled =
+        is_all || records().nth(ROWS_SAMPLED - 1).is_some() || rows("-", given, &mut Vec::new()).is_ok();
+    let first_row = records().nth(layout.titles + 1).filter(|_| is_settled)?;
+    Some((text::line_at(text.as_bytes(), start_of(&first_row, &text)) - 1, layout))
 }

@@ -21,14 +21,8 @@ pub(crate) fn read_bytes(name: &str, cwd: &Path, limit: usize) -> Result<Vec<u8>
     bytes.map_err(|cause| fault!(UnreadableFile, "cannot read {}: {cause}", label(name)))
 }
 
-/// Its text, with every line ending as `\n`.
-pub(crate) fn read(
-    name: &str,
-    cwd: &Path,
-    limit: usize,
-    remarks: &mut Vec<String>,
-) -> Result<String, PlanError> {
-    let bytes = read_bytes(name, cwd, limit)?;
+/// A list's text, with every line ending as `\n`.
+pub(crate) fn of_list(bytes: Vec<u8>, name: &str, remarks: &mut Vec<String>) -> Result<String, PlanError> {
     // Where the other lines end in a line feed, a lone return is more likely a slip than the end of a line.
     let is_lone = |three: &[u8]| {
         three[0] == b'\r' && !b"\r\n".contains(&three[1]) && three[1..] != *b"\0\n" && three[1..] != *b"\0\r"

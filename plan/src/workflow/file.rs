@@ -1,22 +1,19 @@
 //! Reads a workflow file into drafts.
 
-use super::values::{bad_value, many, number, one, pairs, switch};
+use super::keys::{set_in_step, set_option};
+use super::values::{number, one};
 use crate::command::Written;
 use crate::draft::{Draft, Kind};
-use crate::error::{PlanError, fault, refuse, suggest};
-use crate::limits::{SHARED_OPTIONS_MAX, STEP_TEXT_MAX, STEPS_MAX, WORKFLOW_FILE_MAX};
-use crate::options::{JobFlags, JobOptions, SourceOption, StepFlags};
+use crate::error::{PlanError, fault, refuse};
+use crate::limits::{STEP_TABLES_MAX, STEP_TEXT_MAX, STEPS_MAX, WORKFLOW_FILE_MAX, WORKFLOW_WEIGHT_MAX};
+use crate::options::{JobFlags, JobOptions, StepFlags};
 use crate::read::text;
 use rustc_hash::FxHashSet;
-use sapwood_protocol::units::{parse_duration, parse_size};
 use std::path::Path;
 use toml::Spanned;
 use toml::de::{DeTable, DeValue};
 
 const PIECE_BYTES: usize = 64 << 10;
-const KEYS: &str = "name command shell after each-file each-line each-row range input output env cwd needs on \
-    retries retry-delay timeout estimate priority speculate persistent width min-width cross-site site \
-    leader-only max-failures policy map value deadline preemptible image max-memory null link batch";
 
 /// The steps, and the job's options. What the command line sets for tasks holds where a step is silent; what
 /// it sets for the job wins over the file.
@@ -34,7 +31,7 @@ pub(crate) fn read(
             "items, --input, --output and --shell go in the steps of {name}; or put a command after `--`"
         );
     }
-    let text = text::read(&name, cwd, WORKFLOW_FILE_MAX, &mut Vec::new())?;
+    let text = text::decode_text(text::read_bytes(&name, cwd, WORKFLOW_FILE_MAX)?, text::label(&name))?;
     if text.starts_with("#!") && path.extension().is_none_or(|extension| extension != "toml") {
         refuse!(
             BadWorkflow,
@@ -46,7 +43,7 @@ pub(crate) fn read(
         text: &text,
         lines_read: 0,
         line_ends: Vec::new(),
-        shared_bytes: 0,
+        weight: 0,
         start: 0,
         job: JobFlags::default(),
         defaults: given.clone(),
@@ -88,7 +85,7 @@ struct Reader<'a> {
     lines_read: usize,
     /// Of the piece in hand.
     line_ends: Vec<usize>,
-    shared_bytes: usize,
+    weight: usize,
     /// Where the piece in hand starts; the parser's offsets count from here.
     start: usize,
     job: JobFlags,
@@ -112,10 +109,16 @@ impl<'a> Reader<'a> {
     fn parse_piece(&mut self) -> Result<(Spanned<DeTable<'a>>, usize), PlanError> {
         let rest = &self.text[self.start..];
         let (mut least, mut failure) = (PIECE_BYTES, None);
-        let mut cuts = cuts(rest).take_while(|&end| end <= STEP_TEXT_MAX).peekable();
+        let near = &rest[..rest.floor_char_boundary(STEP_TEXT_MAX + PIECE_BYTES)];
+        let mut cuts = cuts(near).take_while(|&end| end <= STEP_TEXT_MAX).peekable();
         while let Some(end) = cuts.next() {
             if end < least && cuts.peek().is_some() {
                 continue;
+            }
+            if rest[..end].matches(['.', '{']).count() > STEP_TABLES_MAX {
+                let cause =
+                    fault!(OverLimit, "a step has more than the limit of {STEP_TABLES_MAX} dots and braces");
+                return Err(cause.at(&self.place(0)));
             }
             self.line_ends = rest[..end].match_indices('\n').map(|(at, _)| at).collect();
             match DeTable::parse(&rest[..end]) {
@@ -175,23 +178,6 @@ impl<'a> Reader<'a> {
         if self.drafts.len() == STEPS_MAX {
             refuse!(OverLimit, "{place}: more than the limit of {STEPS_MAX} steps; give a step many items");
         }
-        let StepFlags { env, input, on, cwd, site, image, .. } = &self.defaults;
-        // Each takes room for its bookkeeping too.
-        self.shared_bytes += env
-            .iter()
-            .chain(input)
-            .chain(on)
-            .chain(cwd)
-            .chain(site)
-            .chain(image)
-            .map(|text| text.len() + 100)
-            .sum::<usize>();
-        if self.shared_bytes > SHARED_OPTIONS_MAX {
-            refuse!(
-                OverLimit,
-                "{place}: the options above the steps, counted for each step, pass the limit of {SHARED_OPTIONS_MAX} bytes"
-            );
-        }
         let mut draft = Draft {
             name: format!("task-{}", self.drafts.len() + 1),
             place: String::new(),
@@ -208,6 +194,14 @@ impl<'a> Reader<'a> {
         draft.place = format!("{place}, step `{}`", draft.name);
         if let (true, Written::Words(words)) = (draft.flags.shell, &draft.command) {
             draft.command = Written::Script { text: words.join(" "), strict: true };
+        }
+        self.weight += draft.weight();
+        if self.weight > WORKFLOW_WEIGHT_MAX {
+            refuse!(
+                OverLimit,
+                "{place}: the steps' words, paths and variables pass the limit of {WORKFLOW_WEIGHT_MAX} bytes; those \
+                 above the steps count for each"
+            );
         }
         self.drafts.push(draft);
         Ok(())
@@ -251,79 +245,4 @@ fn entries<'a>(table: &'a DeTable<'a>) -> Vec<(usize, String, &'a DeValue<'a>)> 
         table.iter().map(|(key, value)| (key.span().start, usual(key.get_ref()), value.get_ref())).collect();
     entries.sort_by_key(|(offset, ..)| *offset);
     entries
-}
-
-fn set_in_step(key: &str, value: &DeValue, draft: &mut Draft, job: &mut JobFlags) -> Result<(), PlanError> {
-    let mut add_sources = |source: fn(String) -> SourceOption| {
-        many(value).map(|texts| draft.sources.extend(texts.into_iter().map(source)))
-    };
-    match (key, value) {
-        ("each-file", _) => add_sources(SourceOption::Files)?,
-        ("each-line", _) => add_sources(SourceOption::Lines)?,
-        ("each-row", _) => add_sources(SourceOption::Rows)?,
-        ("range", _) => add_sources(SourceOption::Range)?,
-        ("name", _) => draft.name = one(value)?,
-        ("priority", _) => draft.priority = number(value)?,
-        ("after", _) => draft.after.extend(many(value)?),
-        ("output", _) => draft.flags.output = many(value)?,
-        ("shell", DeValue::Boolean(shell)) => draft.flags.shell = *shell,
-        ("command" | "shell", _) if !draft.command.texts().is_empty() => {
-            refuse!(BadWorkflow, "a step has either `command` or `shell`, not both");
-        }
-        ("command", DeValue::String(line)) if line.contains(char::is_whitespace) => {
-            refuse!(
-                BadWorkflow,
-                "write a list, like [\"gzip\", \"{{}}\"], or use `shell` for a command line"
-            );
-        }
-        ("command", _) => draft.command = Written::Words(many(value)?),
-        ("shell", _) => draft.command = Written::Script { text: one(value)?, strict: true },
-        _ => set_option(key, value, &mut draft.flags, job)?,
-    }
-    Ok(())
-}
-
-/// The keys that may stand in a step or above the steps.
-fn set_option(key: &str, value: &DeValue, step: &mut StepFlags, job: &mut JobFlags) -> Result<(), PlanError> {
-    let time = || parse_duration(&one(value)?).map_err(bad_value);
-    match key {
-        "input" => step.input.extend(many(value)?),
-        "env" => step.env.extend(pairs(value)?),
-        "cwd" => step.cwd = Some(one(value)?),
-        "needs" => step.needs = Some(pairs(value)?.join(",").parse().map_err(bad_value)?),
-        "on" => step.on = many(value)?.iter().flat_map(|names| names.split(',')).map(str::to_owned).collect(),
-        "retries" => step.retries = Some(number(value)?),
-        "retry-delay" => step.retry_delay = Some(time()?),
-        "timeout" => step.timeout = Some(time()?),
-        "max-memory" => step.max_memory = Some(parse_size(&one(value)?).map_err(bad_value)?),
-        "image" => step.image = Some(one(value)?),
-        "null" => step.null = switch(value)?,
-        "link" => step.link = switch(value)?,
-        "batch" => step.batch = Some(number(value)?),
-        "estimate" => step.estimate = Some(time()?),
-        "speculate" => step.speculate = switch(value)?,
-        "persistent" => step.persistent = switch(value)?,
-        "width" => step.width = Some(number(value)?),
-        "min-width" => step.min_width = Some(number(value)?),
-        "cross-site" => step.cross_site = switch(value)?,
-        "site" => step.site = Some(one(value)?),
-        "leader-only" => step.leader_only = switch(value)?,
-        "max-failures" => set_for_job(&mut job.max_failures, number(value)?)?,
-        "policy" => set_for_job(&mut job.policy, one(value)?)?,
-        "map" => set_for_job(&mut job.map, one(value)?)?,
-        "value" => set_for_job(&mut job.value, number(value)?)?,
-        "deadline" => set_for_job(&mut job.deadline, time()?)?,
-        "preemptible" => job.preemptible |= switch(value)?,
-        "out" | "overwrite" | "dry-run" => refuse!(BadWorkflow, "give --{key} on the command line"),
-        _ => refuse!(BadWorkflow, "unknown key; {}", suggest(key, KEYS.split(' '))),
-    }
-    Ok(())
-}
-
-fn set_for_job<T: PartialEq>(setting: &mut Option<T>, value: T) -> Result<(), PlanError> {
-    if setting.as_ref().is_some_and(|earlier| *earlier != value) {
-        refuse!(BadWorkflow, "it holds for the whole job, and has another value above");
-    }
-    *setting = Some(value);
-    Ok(())
 }

@@ -78,6 +78,7 @@ impl Linker<'_> {
         for (input, role) in constant {
             self.find(at, step.first, step.items(step.first), input, *role, &mut shared)?;
         }
+        self.catalog.keep_shared();
         let files_made = shared.parents.len();
         self.check_count(&shared.groups, &[], files_made)?;
         for name in &draft.after {

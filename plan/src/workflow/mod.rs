@@ -3,6 +3,7 @@
 mod expand;
 mod feeders;
 mod file;
+mod keys;
 mod link;
 mod values;
 

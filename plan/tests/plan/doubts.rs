@@ -55,10 +55,20 @@ fn braces_that_never_close_are_text() {
 }
 
 #[test]
+fn a_table_has_a_lower_limit_than_a_list() {
+    let folder = Folder::with(&[]);
+    std::fs::File::create(folder.path.join("big")).unwrap().set_len(250_000_001).unwrap();
+    folder.refuses("--each-row big -- e", "over the limit of 250");
+    folder.refuses("-0 --each-line big -- e", "over the limit of 250");
+}
+
+#[test]
 fn a_workflow_file_is_parsed_in_pieces_of_bounded_size() {
     let folder = Folder::with(&[]);
     folder.write("w.toml", format!("[[task]]\nshell = 'e'\n[[task]]{}", "\n".repeat(STEP_TEXT_MAX)));
     folder.refuses("w.toml", "w.toml, line 3: no [[task]] follows within the limit");
+    folder.write("w.toml", format!("[[task]]\nx = [{}]", "{a.b=1},".repeat(500_001)));
+    folder.refuses("w.toml", "dots and braces");
     // A line that only looks like the start of a step.
     let (padding, script) = ("#\n".repeat(40_000), "cat <<E\n[[task]]\nE");
     folder.write(
@@ -68,6 +78,6 @@ fn a_workflow_file_is_parsed_in_pieces_of_bounded_size() {
     folder.refuses("w.toml", "line 80006: `shel`");
     folder.write("w.toml", "[[task]]\n".repeat(STEPS_MAX + 1));
     folder.refuses("w.toml", "more than the limit of 250000 steps");
-    folder.write("w.toml", format!("env = 'A={}'\n{}", "a".repeat(1_000_000), "[[task]]\n".repeat(300)));
-    folder.refuses("w.toml", "line 251: the options above the steps");
+    folder.write("w.toml", format!("env = 'A={}'\n{}", "a".repeat(1_000_000), "[[task]]\n".repeat(600)));
+    folder.refuses("w.toml", "line 501: the steps' words");
 }
