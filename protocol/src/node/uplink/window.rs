@@ -13,6 +13,9 @@ pub const CHUNK_S: f64 = 0.003;
 const CHUNK_BYTES_MIN: f64 = 1100.0;
 /// The largest chunk that [`super::UplinkScheduler::allowance`] grants.
 pub const CHUNK_BYTES_MAX: u64 = 256 << 10;
+/// Headers take 5 to 8% of a small chunk, so it is made longer where that holds nobody up.
+const STRETCH: f64 = 4.0;
+const STRETCHED_BYTES_MAX: f64 = 11_000.0;
 const CHUNKS_QUEUED: f64 = 2.0;
 const FIRST_QUEUE_S: f64 = 0.012;
 const FLIGHT_CHUNKS_MAX: usize = 1024;
@@ -121,11 +124,13 @@ impl Window {
     }
 
     pub fn chunk_bytes(&self, share: f64) -> f64 {
-        (self.pace(share) * CHUNK_S).clamp(CHUNK_BYTES_MIN, CHUNK_BYTES_MAX as f64)
+        let bytes = (self.pace(share) * CHUNK_S).clamp(CHUNK_BYTES_MIN, CHUNK_BYTES_MAX as f64);
+        // Only a lane that works side by side with others has a share, and no better lane waits for its chunks.
+        if share.is_finite() { bytes.max((bytes * STRETCH).min(STRETCHED_BYTES_MAX)) } else { bytes }
     }
 
     pub fn is_full(&self, share: f64) -> bool {
-        let queued = (self.pace(share) * CHUNK_S).max(CHUNK_BYTES_MIN) * CHUNKS_QUEUED;
+        let queued = (self.pace(share) * CHUNK_S).max(self.chunk_bytes(share)) * CHUNKS_QUEUED;
         let size =
             self.pace(share) * ((self.latency() + self.pause) * WINDOW_GAIN + self.reserve_s()) + queued;
         // One round trip to arrive, and one to repair a loss.
