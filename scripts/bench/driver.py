@@ -1,4 +1,4 @@
-"""What the drivers of Dask, HyperQueue and TaskVine share. Each runs in its peer's own Python."""
+"""What the drivers of Dask, HyperQueue, TaskVine and Python's executors share. Each runs in its peer's own Python."""
 
 import json
 import os
@@ -22,6 +22,10 @@ class Order:
     # The name of each input, with what `cksum` prints for it.
     sums: dict[str, str] = field(default_factory=dict)
     watch_s: float = 0
+    # For calls of functions: the executor, a standing pool's state folder, and the bytes of an array.
+    who: str = ""
+    state: str = ""
+    size: int = 0
 
     def workers(self) -> list[tuple[str, int]]:
         return [(namespace, 1) for namespace in self.namespaces] or [("", 2)]

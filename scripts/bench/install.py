@@ -7,8 +7,8 @@ from pathlib import Path
 
 from .processes import Words
 
-PYPI = {"dask": "distributed", "hyperqueue": "hyperqueue"}
-PEERS = ("xargs", "parallel", "dask", "hyperqueue", "taskvine", "quic")
+PYPI = {"dask": "distributed", "hyperqueue": "hyperqueue", "ray": "ray"}
+PEERS = ("xargs", "parallel", "dask", "hyperqueue", "taskvine", "quic", "ray", "processes")
 
 
 def program(folder: Path, peer: str) -> Path:
@@ -26,6 +26,8 @@ def version(folder: Path, peer: str) -> str | None:
     words = ["--version"]
     if peer in PYPI:
         words = ["-c", f"from importlib.metadata import version; print(version('{PYPI[peer]}'))"]
+    elif peer == "python":
+        words = ["-c", "import cloudpickle, numpy, platform; print(platform.python_version())"]
     elif peer == "taskvine":
         words = ["-c", "import ndcctools.taskvine as vine; print(vine.__version__)"]
     try:
@@ -40,9 +42,10 @@ def install(folder: Path, peer: str) -> None:
         cwd.mkdir(parents=True, exist_ok=True)
         subprocess.run([str(word) for word in words], cwd=cwd, check=True, stdout=sys.stderr)
 
-    if peer in PYPI:
+    if peer in PYPI or peer == "python":
+        packages = [PYPI[peer]] if peer in PYPI else ["cloudpickle", "numpy"]
         call([sys.executable, "-m", "venv", "venv"])
-        call([program(folder, peer), "-m", "pip", "install", "--quiet", PYPI[peer]])
+        call([program(folder, peer), "-m", "pip", "install", "--quiet", *packages])
     elif peer == "taskvine":
         channel = ["--override-channels", "--channel", "conda-forge"]
         call(["micromamba", "create", "--quiet", "--yes", "--prefix", folder / peer, *channel, "ndcctools"])

@@ -12,13 +12,13 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from . import baseline, install, proportion, report, rows, sandbox
+from . import baseline, calls, install, proportion, report, rows, sandbox
 from .processes import Failure, fresh_run
 from .work import Bench, Entry
 
 REPOSITORY = Path(__file__).resolve().parents[2]
 RELEASE = REPOSITORY / "target/release"
-ENTRIES = [*rows.entries(), *proportion.entries()]
+ENTRIES = [*rows.entries(), *proportion.entries(), *calls.entries()]
 ROWS = tuple(dict.fromkeys(entry.row for entry in ENTRIES))
 # The one left out takes minutes by itself.
 USUAL_ROWS = tuple(row for row in ROWS if row != "many-jobs")
@@ -71,9 +71,10 @@ def arguments() -> argparse.Namespace:
         if not path.is_file():
             parser.error(f"there is no file {path}")
     args.entries = [e for e in ENTRIES if e.row in args.rows and e.peer in ("sapwood", *args.peers)]
-    args.peers = sorted({entry.peer for entry in args.entries} - {"sapwood", "quic"})
+    needed = {entry.peer for entry in args.entries} | {"python" for entry in args.entries if entry.is_python}
+    args.peers = sorted(needed - {"sapwood", "quic", "processes"})
     if set(args.peers) - {"xargs"} and (not args.peers_dir or args.peers_dir.is_relative_to(REPOSITORY)):
-        parser.error("give --peers-dir, a folder outside the repository, or choose fewer --peers")
+        parser.error("give --peers-dir, a folder outside the repository, or choose fewer --peers and --rows")
     args.peers_dir = args.peers_dir or Path()
     return args
 
@@ -140,7 +141,7 @@ def measure_all(args: argparse.Namespace, folder: Path) -> int:
         for entry in args.entries:
             began = time.monotonic()
             sides = [("entries", bench, entry.key)]
-            if args.baseline and entry.peer == "sapwood" and not entry.example:
+            if args.baseline and entry.peer == "sapwood" and not entry.example and not entry.is_python:
                 sides.append(("baseline", replace(bench, binary=args.baseline), f"{entry.key} (baseline)"))
             if round_ == 0:
                 results.setdefault("baseline", {}).pop(entry.key, None)

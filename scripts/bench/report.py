@@ -20,6 +20,9 @@ NAMES = {
     "dask": "Dask",
     "parallel": "GNU parallel",
     "quic": "QUIC alone",
+    "ray": "Ray",
+    "processes": "ProcessPoolExecutor",
+    "python": "Python",
 }
 MARKED = re.compile(r"(?<=<!-- results -->\n).*?(?=<!-- end of results -->)", re.DOTALL)
 
@@ -119,6 +122,30 @@ def proportion_lines(found: Results) -> list[Line]:
     ]
 
 
+def python_lines(found: Results) -> list[Line]:
+    def rate(work: str, key: str, times: float | None, peer: str, **more: Any) -> Line:
+        base = found.get(f"{key.split('/')[0]}/{peer}", "per_s")
+        return found.line(
+            work, key, "per_s", "calls/s", times, of=NAMES[peer], base=base, is_floor=True, **more
+        )
+
+    def seconds(work: str, row: str, times: float) -> Line:
+        return found.line(
+            work, f"{row}/sapwood", "s", "s", times, of="Dask", base=found.get(f"{row}/dask", "s")
+        )
+
+    return [
+        rate("Many empty Python calls by `submit`, 2 workers", "calls/sapwood", 10, "ray"),
+        rate("The same", "calls/sapwood", 2, "processes", peers=[]),
+        rate("The same on a standing pool", "calls/sapwood/standing", None, "ray", peers=[]),
+        rate("One call after another", "serial/sapwood", 3, "ray"),
+        rate("The same on a standing pool", "serial/sapwood/standing", 1, "ray", peers=[]),
+        seconds("From `import` to the first result", "first", 0.25),
+        seconds("A 200 MB array for 100 calls, on 2 workers behind 200 Mbit/s", "array", 1),
+        found.line("The same: bytes over that link", "array/sapwood", "crossed", "× its size", 1.1),
+    ]
+
+
 def lines(results: dict[str, Any]) -> list[Line]:
     found = Results(results)
     get, line, peers = found.get, found.line, found.peers
@@ -185,6 +212,7 @@ def lines(results: dict[str, Any]) -> list[Line]:
         line("`sapwood run -- true`, start to exit", "start/sapwood", "ms", "ms", 100),
         line("An idle node: memory", "idle/sapwood", "mb", "MB", None),
         line("The same: CPU", "idle/sapwood", "core_percent", "% of a core", 0.1),
+        *python_lines(found),
         *proportion_lines(found),
     ]
 

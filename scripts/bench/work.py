@@ -40,6 +40,8 @@ class Entry:
     share: float = 1
     # The Rust example that it runs, which speaks only to a sapwood of its own version.
     example: str = ""
+    # It calls Python functions, which an older sapwood cannot.
+    is_python: bool = False
 
     @property
     def key(self) -> str:
