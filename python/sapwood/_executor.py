@@ -16,9 +16,10 @@ from sapwood_worker import values
 
 from ._bridge import Parcel
 from ._futures import Shared
+from ._lanes import Call
 from ._options import OF_CALLS, OF_COMMANDS, Options, words_of
 from ._program import COMMAND, Program, Requirements
-from ._session import Call, Session
+from ._session import Session
 
 T = TypeVar("T")
 Path = str | os.PathLike[str]
@@ -67,7 +68,7 @@ class Executor(concurrent.futures.Executor):
             None if python is None else os.fspath(python), requirements, initializer, initargs
         )
         self._options, self._reading = Options({}, OF_CALLS), threading.Lock()
-        name = name or os.path.basename(getattr(sys.modules["__main__"], "__file__", "python"))
+        name = name or os.path.basename(getattr(sys.modules["__main__"], "__file__", None) or "python")
         given = {"standing": is_standing, "state": state, "slots": slots, "ssh": ssh, "setup": setup}
         given |= {"name": name, "priority": priority}
         words = [word for flag, value in given.items() for word in words_of(flag, value)]
@@ -144,7 +145,7 @@ class Executor(concurrent.futures.Executor):
     def shutdown(self, wait: bool = True, *, cancel_futures: bool = False) -> None:
         self._session.close()
         if cancel_futures:
-            self._session.cancel_waiting()
+            self._session.cancel_unstarted() if wait else self._session.cancel_waiting()
         if wait:
             self._session.wait()
 

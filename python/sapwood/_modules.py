@@ -105,7 +105,7 @@ class OwnModules:
         wanted = self._named | {name for name in sys.modules.copy() if "." not in name}
         with (
             contextlib.suppress(OSError),
-            open(getattr(sys.modules["__main__"], "__file__", ""), "rb") as main,
+            open(getattr(sys.modules["__main__"], "__file__", None) or "", "rb") as main,
         ):
             wanted.update(_imports(main.read()))
         # Modules that are imported only inside functions are followed too.

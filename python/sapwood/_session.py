@@ -2,8 +2,7 @@
 
     submit ─▶ inbox ─▶ sender: dependencies ─▶ lane ─▶ bridge ─▶ reader ─▶ future
 
-A call can be cancelled until it leaves its lane. So a lane lets out few while they are slow to come back, and
-thousands while they are quick. Whatever has gathered goes in one frame.
+Whatever has gathered goes in one frame.
 """
 
 import atexit
@@ -13,50 +12,21 @@ import queue
 import sys
 import threading
 import time
-from collections import deque
+import weakref
 from collections.abc import Callable, Sequence
 from concurrent.futures import CancelledError
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
 from ._answers import Detail, failure_of_call, outcome_of_command
-from ._bridge import GONE, Bridge, Parcel
+from ._bridge import GONE, Bridge
 from ._errors import BrokenPool
 from ._futures import Future, Stored, unpack
-from ._options import Options
-from ._program import COMMAND, Files
-from ._requests import Pickled, Pickler
+from ._lanes import Call, Lane
+from ._program import COMMAND
+from ._requests import Pickler
 
-# A lane lets out two calls for each slot, and up to this many more while they come back within QUICK_S.
-_EXTRA_MAX = 8192
-_QUICK_S = 0.3
 _FRAME_BYTES = 128 << 10
-
-
-@dataclass(slots=True, eq=False)
-class Lane:
-    waiting: "deque[Call]" = field(default_factory=deque)
-    # Only the sender writes the first, and only the reader the others.
-    sent: int = 0
-    answered: int = 0
-    extra: int = 0
-
-
-@dataclass(slots=True, eq=False)
-class Call:
-    future: Future[Any]
-    options: Options
-    # For a call of a function.
-    program: Files = ()
-    pickled: Pickled | None = None
-    # For a command, its words and where what it leaves goes if it fails.
-    command: tuple[list[str], str | None] | None = None
-    unmet: int = 0
-    # They must outlast the call.
-    files: Sequence[Parcel | Stored] = ()
-    lane: Lane | None = None
-    sent_at: float = 0
 
 
 class Session:
@@ -72,11 +42,13 @@ class Session:
         self._unfetched: set[int] = set()
         self._finished = threading.Event()
         self._stuck = ""
-        self._sender = threading.Thread(target=self._send, name="sapwood-sender", daemon=True)
-        self._reader = threading.Thread(target=self._read, name="sapwood-reader", daemon=True)
+        reader = threading.Thread(target=self._read, name="sapwood-reader", daemon=True)
+        sender = threading.Thread(target=self._send, args=[reader], name="sapwood-sender", daemon=True)
+        # A future keeps its session, and should not keep these.
+        self._threads = weakref.WeakSet([reader, sender])
         _sessions.add(self)
-        self._reader.start()
-        self._sender.start()
+        reader.start()
+        sender.start()
 
     def check_open(self) -> None:
         if self.is_broken:
@@ -106,8 +78,13 @@ class Session:
         for future in reversed(self.unfinished.copy()):
             future.cancel()
 
+    def cancel_unstarted(self) -> None:
+        """Calls that a free slot is about to take count as started."""
+        self._inbox.put(self._let_all_out)
+        self._inbox.put(self.cancel_waiting)
+
     def wait(self) -> None:
-        if threading.current_thread() not in (self._sender, self._reader):
+        if threading.current_thread() not in self._threads:
             self._finished.wait()
 
     def abort(self) -> None:
@@ -128,20 +105,17 @@ class Session:
         self._unfetched.discard(value)
         self._inbox.put(partial(self.bridge.orders.send, {"release": job}))
 
-    def _send(self) -> None:
+    def _send(self, reader: threading.Thread) -> None:
         while not (self.is_closing and not self.unfinished):
             self._take_inbox()
-            for name, lane in list(self._lanes.items()):
-                self._let_out(lane)
-                if not lane.waiting and lane.sent == lane.answered:
-                    del self._lanes[name]
+            self._let_all_out()
         self.bridge.orders.send("finish")
         # The bridge stays for as long as a future might ask it for a large value.
         while self._unfetched and not self.is_broken:
             self._finished.set()
             self._take_inbox()
         self.bridge.end()
-        self._reader.join()
+        reader.join()
         self.bridge.close()
         _sessions.discard(self)
         self._finished.set()
@@ -190,10 +164,16 @@ class Session:
         if self.unfinished.pop(future, None) and (future.running() or future.set_running_or_notify_cancel()):
             future.set_exception(error)
 
+    def _let_all_out(self) -> None:
+        for name, lane in list(self._lanes.items()):
+            self._let_out(lane)
+            if not lane.waiting and lane.sent == lane.answered:
+                del self._lanes[name]
+
     def _let_out(self, lane: Lane) -> None:
         batch: list[tuple[int, int, list[object]]] = []
         requests, first, now = bytearray(), None, time.monotonic()
-        while lane.waiting and lane.sent - lane.answered < 2 * self.bridge.slots + 2 + lane.extra:
+        while lane.waiting and lane.has_room(self.bridge.slots):
             call = lane.waiting.popleft()
             if call.future not in self.unfinished:
                 continue
@@ -269,12 +249,10 @@ class Session:
                 self._inbox.put(None)
 
     def _make_room(self, answered: list[Call]) -> None:
-        quick = time.monotonic() - _QUICK_S
+        now = time.monotonic()
         for call in answered:
             assert call.lane
-            call.lane.answered += 1
-            extra = call.lane.extra
-            call.lane.extra = min(extra + 2, _EXTRA_MAX) if call.sent_at > quick else max(extra - 1, 0)
+            call.lane.note_answer(now - call.sent_at)
         for lane in {call.lane for call in answered}:
             if lane and lane.waiting:
                 self._inbox.put(None)

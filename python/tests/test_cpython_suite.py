@@ -16,11 +16,14 @@ if not hasattr(suite, "ExecutorDeadlockTest"):
 
 @pytest.fixture(autouse=True)
 def as_sapwood(monkeypatch):
-    """The tests' own scripts take the executor from `concurrent.futures`, by its name."""
+    """The tests' own scripts take the executor from `concurrent.futures`, by its name.
+
+    Given a variable, they keep the environment, and with it PYTHONPATH.
+    """
     run = suite.assert_python_ok
     ours = "from concurrent.futures import Executor", "from sapwood import Executor"
     monkeypatch.setattr(
-        suite, "assert_python_ok", lambda *args: run(*(it.replace(*ours) for it in args), __isolated=False)
+        suite, "assert_python_ok", lambda *args: run(*(it.replace(*ours) for it in args), PYTHONUTF8="1")
     )
     # What breaks a ProcessPoolExecutor fails one call here, with its own cause.
     monkeypatch.setattr(suite, "BrokenProcessPool", (sapwood.WorkerError, SystemExit, pickle.UnpicklingError))

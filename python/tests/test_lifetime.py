@@ -10,6 +10,7 @@ import pytest
 from support import is_alive, meet, script, wait_until
 
 import sapwood
+from sapwood._bridge import find_binary
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
@@ -105,3 +106,14 @@ def test_a_job_that_is_cancelled_fails_its_calls_and_is_forgotten_with_its_last_
         del large
         gc.collect()
         wait_until(lambda: [job["job"] for job in standing.ask("jobs")] == [2])
+
+
+def test_hosts_join_by_ssh_and_leave_with_the_executor(tmp_path):
+    ssh = tmp_path / "ssh"
+    ssh.write_text(f'#!/bin/sh\nfor last; do :; done\ncd {tmp_path} && HOME=$PWD exec sh -c "$last"\n')
+    ssh.chmod(0o755)
+    flags = ["--listen", "127.0.0.1:0", "--ssh-command", str(ssh), "--remote-binary", find_binary()]
+    with sapwood.Executor(slots=0, ssh=["2/lab1"], flags=flags) as pool:
+        name, node = pool.submit(lambda: (os.environ["SAPWOOD_NODE"], os.getppid())).result()
+        assert name.startswith("lab1") and pool._max_workers == 2
+    wait_until(lambda: not is_alive(node))

@@ -82,3 +82,25 @@ pub fn read_reply<'a>(bytes: &mut &'a [u8]) -> Result<Option<Reply<'a>>, Garbled
         _ => return Err(Garbled),
     }))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reply_is_taken_once_it_is_whole_and_a_bad_one_is_refused() {
+        let frame = |kind: u8, body: &[u8]| [&[kind][..], &(body.len() as u32).to_le_bytes(), body].concat();
+        let answer = frame(9, b"why");
+        assert!((0..answer.len()).all(|end| matches!(read_reply(&mut &answer[..end]), Ok(None))));
+        let read = read_reply(&mut &answer[..]).ok().flatten();
+        assert!(matches!(
+            read,
+            Some(Reply::Answer { value: Value::Inline(b"why"), raised: true, failed: false })
+        ));
+        for bad in
+            [frame(4, b""), frame(8, &[0; INLINE_MAX + 1]), frame(12, b"../x"), b"hello, world".to_vec()]
+        {
+            assert!(read_reply(&mut &bad[..]).is_err());
+        }
+    }
+}
