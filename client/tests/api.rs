@@ -9,7 +9,7 @@ use sapwood_protocol::{AttemptId, Blob, BlobId, Content, FileEntry, Slots};
 use sapwood_transport::Role;
 use std::time::Duration;
 
-const BYTES: &str = include_str!("golden/api.txt");
+const BYTES: &str = "tests/golden/api.txt";
 const BLOB: Blob = Blob { id: BlobId([0xb1; 32]), size: 70_000 };
 
 fn requests() -> Vec<Request> {
@@ -37,6 +37,11 @@ fn requests() -> Vec<Request> {
         Request::Revoke(1),
         Request::Policy("wide".into()),
         Request::Verify(BLOB),
+        Request::Open { submission: BLOB, token: 1 },
+        Request::Append { job: 1, description: Content::Inline(vec![2]), token: 3 },
+        Request::Close(1),
+        Request::Additions { job: 1, from: 2 },
+        Request::Running { job: 1, most: 2 },
     ]
 }
 
@@ -141,6 +146,7 @@ fn replies() -> Vec<Reply> {
         Reply::Held(vec![1]),
         Reply::Bytes(vec![vec![1]]),
         Reply::Missing,
+        Reply::Additions(vec![Content::Blob(BLOB)]),
         Reply::Job(1),
         Reply::Jobs(vec![job(State::Waiting)]),
         Reply::Status(job(State::Cancelled)),

@@ -7,7 +7,7 @@ use sapwood_protocol::*;
 use std::sync::Arc;
 use std::time::Duration;
 
-const BYTES: &str = include_str!("golden/sent.txt");
+const BYTES: &str = "tests/golden/sent.txt";
 const ID: AttemptId = AttemptId { job: 1, task: 2, epoch: 3, serial: 400 };
 const BLOB: Blob = Blob { id: BlobId([0xb1; 32]), size: 70_000 };
 const WORKER: Worker = Worker { node: NodeId(5), incarnation: 6 };

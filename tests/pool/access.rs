@@ -71,3 +71,23 @@ fn a_node_of_another_version_exits_naming_both() {
         assert!(said.contains(&format!("version {ours}")) && said.contains(&theirs.to_string()), "{said}");
     });
 }
+
+#[test]
+fn a_ticket_ends_with_its_maker_and_revokes_only_its_own_offspring() {
+    let mut pool = Pool::start(&[]);
+    let made_with = |pool: &Pool, maker: &str| ticket(pool, &format!("--role client --join {maker}"));
+    let (a, other) = (ticket(&pool, "--role client"), ticket(&pool, "--role client"));
+    let b = made_with(&pool, &a);
+    let (c, d) = (made_with(&pool, &b), made_with(&pool, &b));
+    pool.start_root(&[]);
+    for target in [pool.root_state().join("node.ticket").to_str().unwrap(), &a, &other] {
+        pool.run(&["revoke", target, "--join", &b]).exits(2).says("only itself and those made with it");
+    }
+    pool.run(&["revoke", &d, "--join", &a]).exits(0);
+    pool.run(&["jobs", "--join", &c]).exits(0);
+    pool.run(&["revoke", &a]).exits(0);
+    for ended in [&a, &b, &c, &d] {
+        pool.run(&["jobs", "--join", ended]).exits(3).says("revoked");
+    }
+    pool.run(&["jobs", "--join", &other]).exits(0);
+}

@@ -7,6 +7,7 @@ mod access;
 mod bad_input;
 mod disks;
 mod files;
+mod growing;
 mod jobs;
 mod journal;
 mod nodes;

@@ -142,3 +142,28 @@ fn a_jump_of_the_wall_clock_loses_no_node_and_times_nothing_out() {
     pool.assert_each_ran_once(2);
     assert!(!root.stderr().contains("left"));
 }
+
+#[test]
+fn what_a_client_sent_for_no_job_is_deleted_and_what_a_job_uses_stays() {
+    use sapwood_client::api::Request;
+    let pool = Pool::start(&[]);
+    let (kept, whole) = (noise(1, 50_000), noise(2, 60_000));
+    pool.write("kept", &kept);
+    pool.submit(&["--input", "kept", "--", "true"]);
+    let blob = |bytes: &[u8]| sapwood_protocol::Blob::from(&*blake3::Hasher::new().update(bytes));
+    let ticket = sapwood_transport::Ticket::load(pool.root_state().join("client.ticket").to_str().unwrap());
+    let client = sapwood_client::Client::connect(ticket.unwrap()).unwrap();
+    let blobs = vec![blob(&kept), blob(&whole), blob(&noise(3, 70_000))];
+    client.call(Request::Held(blobs.clone())).unwrap();
+    client
+        .call(Request::Write(vec![(blobs[1], 0, whole), (blobs[2], 0, noise(3, 70_000)[..999].to_vec())]))
+        .unwrap();
+    drop(client);
+    let stored = || {
+        let find = std::process::Command::new("find").arg(pool.root_state().join("blobs")).output().unwrap();
+        let listed = String::from_utf8(find.stdout).unwrap();
+        blobs.iter().map(|blob| listed.contains(&blob.id.to_string())).collect::<Vec<_>>()
+    };
+    assert_eq!(stored(), [true; 3]);
+    wait_until("the leftovers are gone", || stored() == [true, false, false]);
+}

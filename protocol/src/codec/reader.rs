@@ -33,7 +33,16 @@ impl<'a> Reader<'a> {
 
     #[inline]
     pub fn number<T: bincode::Decode<()>>(&mut self) -> Result<T, CodecError> {
-        bincode::decode_from_reader(self, standard()).map_err(unreadable)
+        if self.stream.is_some() {
+            return bincode::decode_from_reader(self, standard()).map_err(unreadable);
+        }
+        // From a slice, bincode looks ahead and does not copy byte by byte.
+        let (number, used) = bincode::decode_from_slice(self.slice, standard()).map_err(unreadable)?;
+        if used > self.left {
+            return Err(cut_short());
+        }
+        self.advance(used);
+        Ok(number)
     }
 
     /// A count of bytes, or of things that take a byte at least.

@@ -42,7 +42,11 @@ impl Writer<'_> {
 
     #[inline]
     pub fn number<T: bincode::Encode>(&mut self, number: T) {
-        bincode::encode_into_writer(number, self, standard()).expect("this writer takes any write");
+        let written = match &mut self.0 {
+            Sink::Memory(out) => bincode::encode_into_writer(number, Appending(out), standard()),
+            _ => bincode::encode_into_writer(number, self, standard()),
+        };
+        written.expect("these writers take any write");
     }
 
     /// What `fields` writes, after its length. For a stream it is called twice, first to count.
@@ -85,13 +89,20 @@ fn widen(out: &mut Vec<u8>, at: usize, length: usize) {
     out.splice(at..=at, prefix[..used].iter().copied());
 }
 
-impl bincode::enc::write::Writer for Writer<'_> {
-    #[inline]
+/// Small enough to be inlined, so that a number's few bytes are copied without a call.
+struct Appending<'a>(&'a mut Vec<u8>);
+
+impl bincode::enc::write::Writer for Appending<'_> {
+    #[inline(always)]
     fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
-        match (&mut self.0, bytes) {
-            (Sink::Memory(out), [byte]) => out.push(*byte),
-            _ => self.raw(bytes),
-        }
+        self.0.extend_from_slice(bytes);
+        Ok(())
+    }
+}
+
+impl bincode::enc::write::Writer for Writer<'_> {
+    fn write(&mut self, bytes: &[u8]) -> Result<(), EncodeError> {
+        self.raw(bytes);
         Ok(())
     }
 }

@@ -1,6 +1,6 @@
 //! Lost nodes, bad nodes, and restarts.
 
-use crate::play::check;
+use crate::play::{Play, check};
 use expect_test::expect;
 
 #[test]
@@ -83,4 +83,27 @@ fn no_node_is_blamed_for_a_task_that_fails_everywhere() {
         join a 3; join b 1; submit 4; ask 3; run 1.1 a 1; run 1.2 a 1; run 1.3 a 1 -> kind k1 cpu=1, task 1.1, task 1.2, task 1.3, retire k1, kind k2 cpu=1 not on a
         ask 1; run 1.1 b 1; commit; status 1 -> task 1.1, retire k2, kind k3 cpu=1, saved 1.1 failed (exit code 1), saved 1.2 failed (exit code 1), saved 1.3 failed (exit code 1), saved 1.1 waiting, saved 1.1 failed (exit code 1), release 1.1', release 1.2, release 1.3, release 1.1, running: 1 waiting; 3 failed; waiting for a free slot
     "#]]);
+}
+
+#[test]
+fn a_task_that_is_stopped_for_memory_teaches_its_step_and_uses_no_retry() {
+    check(expect![[r#"
+        join a cpu=2,mem=1GB; submit 3 mem=50MB; ask 2; start 1.1 a
+        crowded 1.1 400
+        returned 1.2; ask 1; start 1.1 a; crowded 1.1 900
+        ask 1; start 1.1 a; crowded 1.1 990; commit
+    "#]]);
+}
+
+#[test]
+fn a_result_from_before_a_restart_keeps_its_node_and_its_times() {
+    let mut play = Play::new();
+    play.step("join a 1; submit 1; ask 1; start 1.1 a; commit; restart; wait 2");
+    play.report_old_result("1.1", "a", 7);
+    play.step("join a 1; commit");
+    let result = play.result(1, 1);
+    assert_eq!(
+        (result.node.as_deref(), result.started, result.finished),
+        (Some("a"), Some(-5.0), Some(-4.0))
+    );
 }

@@ -87,6 +87,17 @@ impl Play {
         self.scheduler.hear(self.now, message);
     }
 
+    /// Reports as a node does that attaches with a task that it started so many seconds ago, and that has ended.
+    pub fn report_old_result(&mut self, attempt: &str, node: &str, seconds: u64) {
+        let (id, ran) = (self.attempt(attempt).0, Duration::from_secs(seconds));
+        self.hear(Up::Started { id, worker: worker(node), ran });
+        self.finish(attempt, End::Exited(0));
+    }
+
+    pub fn result(&self, job: u32, task: u32) -> &TaskRecord {
+        &self.results[&(job, task - 1)]
+    }
+
     fn finish(&mut self, name: &str, end: End) {
         let (id, worker) = *self.attempt(name);
         let outcome = Outcome { end, elapsed: Duration::from_secs(1), ..Outcome::default() };
@@ -167,6 +178,9 @@ impl Play {
                 self.obey(&["exit", attempt, code]);
             }
             ["exit", attempt, code] => self.finish(attempt, End::Exited(code.parse().unwrap())),
+            ["crowded", attempt, megabytes] => {
+                self.finish(attempt, End::CrowdedOut { peak: megabytes.parse::<u64>().unwrap() * 1_000_000 })
+            }
             ["stopped", attempt] => self.finish(attempt, End::Stopped),
             ["returned" | "lost", attempt] => {
                 let id = self.attempt(attempt).0;

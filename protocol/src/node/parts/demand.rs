@@ -10,6 +10,9 @@ use std::time::Duration;
 pub const LOOKAHEAD_MAX: u64 = 8192;
 /// Asking for exactly rate × turnaround would only ever sustain the present rate.
 const HEADROOM: f64 = 2.0;
+/// Past this many tasks, only the quickest turnaround counts. Between busy processes the mean is mostly time spent
+/// behind the tasks that were asked for, so asking for more would only lengthen it, and crowd the processor's caches.
+const LOOKAHEAD_BY_MEAN_MAX: f64 = 512.0;
 const RATE_SPAN_MIN: f64 = 0.05;
 const TURNAROUND_WEIGHT: f64 = 0.1;
 
@@ -38,6 +41,8 @@ struct Entry {
     asked: RequestTimes,
     /// From request to arrival, less the time that the parent held the request.
     turnaround: Option<f64>,
+    /// From request to arrival, so never less than the round trip.
+    least_wait: Option<f64>,
     /// Tasks a second leaving the buffer.
     rate: f64,
     rate_at: Time,
@@ -56,7 +61,8 @@ impl Entry {
         let decay = (-(now - self.rate_at).as_secs_f64() / span).exp();
         self.rate = self.rate * decay + f64::from(std::mem::take(&mut self.departures)) / span;
         self.rate_at = now;
-        (HEADROOM * self.rate * turnaround) as u64
+        let by_least = 2.0 * HEADROOM * self.rate * self.least_wait.unwrap_or(0.0);
+        (HEADROOM * self.rate * turnaround).min(by_least.max(LOOKAHEAD_BY_MEAN_MAX)) as u64
     }
 
     fn idle(&self, stock: Stock, is_full: bool) -> i64 {
@@ -95,6 +101,8 @@ impl Demand {
         entry.received += 1;
         if let Some(asked) = entry.asked.take(entry.received) {
             let sample = (now - asked).saturating_sub(held).as_secs_f64();
+            let waited = (now - asked).as_secs_f64();
+            entry.least_wait = Some(entry.least_wait.map_or(waited, |least| least.min(waited)));
             entry.turnaround =
                 Some(entry.turnaround.map_or(sample, |mean| mean + TURNAROUND_WEIGHT * (sample - mean)));
         }

@@ -12,10 +12,8 @@ pub struct RequestTimes(VecDeque<(u64, Time)>);
 
 impl RequestTimes {
     pub fn note(&mut self, total: u64, now: Time) {
-        if self.0.len() == REQUEST_TIMES_MAX {
-            self.0.pop_back();
-        }
-        self.0.push_back((total, now));
+        let merged = (self.0.len() == REQUEST_TIMES_MAX).then(|| self.0.pop_back()).flatten();
+        self.0.push_back((total, merged.map_or(now, |(_, asked)| asked)));
     }
 
     pub fn oldest(&self) -> Option<Time> {
