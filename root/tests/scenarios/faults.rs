@@ -88,10 +88,10 @@ fn no_node_is_blamed_for_a_task_that_fails_everywhere() {
 #[test]
 fn a_task_that_is_stopped_for_memory_teaches_its_step_and_uses_no_retry() {
     check(expect![[r#"
-        join a cpu=2,mem=1GB; submit 3 mem=50MB; ask 2; start 1.1 a
-        crowded 1.1 400
-        returned 1.2; ask 1; start 1.1 a; crowded 1.1 900
-        ask 1; start 1.1 a; crowded 1.1 990; commit
+        join a cpu=2,mem=1GB; submit 3 mem=50MB; ask 2; start 1.1 a -> kind k1 cpu=1,mem=50MB, task 1.1, task 1.2
+        crowded 1.1 400 -> recall 1.2, retire k1, kind k2 cpu=1,mem=600MB
+        returned 1.2; ask 1; start 1.1 a; crowded 1.1 900 -> task 1.1, retire k2, kind k3 cpu=1,mem=1GB
+        ask 1; start 1.1 a; crowded 1.1 990; commit -> task 1.1, saved 1.1 waiting (stopped for memory at 400 MB, as its node ran short), saved 1.1 waiting (stopped for memory at 900 MB, as its node ran short), saved 1.1 failed (killed for memory: it took 990 MB, and the largest node that it may use has 1 GB), release 1.1'', release 1.1', release 1.1
     "#]]);
 }
 
