@@ -1,6 +1,7 @@
 //! One link between a parent and a child, from either end: a control stream, and a file stream each way.
 
 use crate::Clock;
+use crate::runner::RETRY_EVERY;
 use crate::store::{Store, StoreError};
 use bytes::Bytes;
 use quinn::Connection;
@@ -190,11 +191,14 @@ async fn write_files<In, E>(
     while let Some(data) = frames.recv().await {
         match data {
             Data::Chunk { blob, offset, asked } => {
-                let bytes = match store.read(blob, offset, asked.min(BYTES_MAX as u64) as usize) {
-                    Ok(bytes) => bytes,
-                    Err(error) => {
-                        post.send(Heard::Unreadable(blob, error)).await;
-                        Vec::new()
+                let bytes = loop {
+                    match store.read(blob, offset, asked.min(BYTES_MAX as u64) as usize) {
+                        Ok(bytes) => break bytes,
+                        Err(error) if error.is_shortage() => tokio::time::sleep(RETRY_EVERY).await,
+                        Err(error) => {
+                            post.send(Heard::Unreadable(blob, error)).await;
+                            break Vec::new();
+                        }
                     }
                 };
                 writer.queue_with_bytes(&data, bytes.into())?;

@@ -96,7 +96,7 @@ fn the_log_of_a_running_task_comes_through_a_relay() {
     wait_until("stderr shows", || pool.sh("log 1 1 --stderr").exits(0).stdout == "err\n");
     assert_eq!(pool.sh("log 1 1").stdout, "out\n");
     pool.sh("log 1 2").exits(0).says("no log yet");
-    assert_eq!(pool.sh("log 1 3 --json").exits(2).says("no task 3").stdout, "");
+    assert!(pool.sh("log 1 3 --json").exits(2).says("no task 3").json()["error"]["code"].is_string());
     pool.open_gate();
     pool.succeeds(&job);
     assert_eq!(pool.sh("log 1 1 --json").json()["log"], "out\nend\n");

@@ -121,6 +121,8 @@ impl<B: Blobs, L: Links> Driver<'_, B, L> {
                 tracing::warn!("file {id:?} arrived damaged, and is fetched again");
                 Rejection::Damaged
             }
+            // It is sent again, and by then a task may have ended.
+            Err(error) if error.is_shortage() => Rejection::Unusable,
             Err(error @ (StoreError::Full { .. } | StoreError::Io { .. })) => {
                 self.pause(error.to_string());
                 Rejection::Unusable

@@ -15,7 +15,7 @@ use crate::wire::Heard;
 use children::Children;
 use event::Arrival;
 use sapwood_protocol::node::{Config, Event, Machine};
-use sapwood_protocol::{Blob, Data, Hello, LinkId, Time, Up};
+use sapwood_protocol::{Blob, Data, Hello, LinkId, MEMORY, Time, Up, WHOLE};
 use sapwood_transport::{self as net, Peer};
 use std::path::PathBuf;
 use tokio::sync::mpsc;
@@ -70,17 +70,21 @@ pub struct Hub {
 impl Hub {
     /// Call it inside a tokio runtime.
     pub fn open(config: HubConfig) -> Result<Hub, HubError> {
-        let HubConfig { machine, folder, gpus, hooks } = config;
+        let HubConfig { mut machine, folder, gpus, hooks } = config;
         let store = Store::open(&folder.join("blobs"))?;
         let (finished, ended) = mpsc::channel(RESULTS_MAX);
         let executor = match hooks.executor {
             Some(start) => start(store.clone(), finished),
             None => {
                 let path = folder.join("tasks");
+                let member = &mut machine.member;
+                let memory = Some(member.slots.get(MEMORY) / WHOLE).filter(|bytes| *bytes > 0);
                 let config =
-                    RunnerConfig { node_name: machine.member.name.clone(), scratch: path.clone(), gpus };
+                    RunnerConfig { node_name: member.name.clone(), scratch: path.clone(), gpus, memory };
                 let runner = Runner::start(config, store.clone(), finished);
-                Box::new(runner.map_err(|cause| HubError::Scratch { path, cause })?)
+                let runner = runner.map_err(|cause| HubError::Scratch { path, cause })?;
+                member.runs_containers = runner.runs_containers();
+                Box::new(runner)
             }
         };
         let clock = Clock::start();

@@ -59,8 +59,8 @@ impl Work for LiveWork {
     fn verify(&mut self, blob: Blob) {
         let store = self.store.clone();
         self.in_background(move || match store.verify(blob) {
-            Ok(()) => Arrival::Due,
-            Err(error) => Arrival::Unreadable(blob, error.to_string()),
+            Err(error) if !error.is_shortage() => Arrival::Unreadable(blob, error.to_string()),
+            _ => Arrival::Due,
         });
     }
 }

@@ -1,16 +1,18 @@
 //! One process group, from its start until nothing is left of it.
 
+use super::container::PodmanRecord;
 use super::context::Context;
 use super::fault::Fault;
 use super::folder::Folder;
 use super::latch::Latch;
+use super::memory::TaskCgroup;
 use super::pipes::Pipes;
+use super::shortage::{RETRY_EVERY, is_shortage};
 use super::system::{self, Exit};
 use crate::executor::Launch;
-use crate::store::disk;
 use rustix::io::Errno;
 use rustix::process::{Pid, Signal, kill_process, kill_process_group};
-use sapwood_protocol::Mode;
+use sapwood_protocol::{End, Mode};
 use std::io;
 use std::process::Command;
 use std::sync::Arc;
@@ -24,7 +26,6 @@ use tokio::time::{Instant, sleep, timeout};
 const GRACE: Duration = Duration::from_secs(3);
 /// How long the children of a process that has ended may go on printing.
 const LINGER: Duration = Duration::from_secs(1);
-const RETRY_EVERY: Duration = Duration::from_millis(20);
 /// How long to wait for the system to allow one more process.
 const PATIENCE: Duration = Duration::from_secs(30);
 
@@ -35,6 +36,8 @@ pub struct Child {
     /// Not a pipe, but this type waits for any descriptor to be readable.
     exit: Option<pipe::Receiver>,
     guardian_row: Option<usize>,
+    cgroup: Option<TaskCgroup>,
+    podman_record: Option<PodmanRecord>,
     ended: bool,
     reaped: bool,
     pub started: Instant,
@@ -42,7 +45,7 @@ pub struct Child {
 }
 
 impl Child {
-    /// Waits while the node is short of descriptors or processes, unless told to `stop`.
+    /// Waits while the node is short of descriptors, memory or processes, unless told to `stop`.
     pub async fn start(
         context: &Arc<Context>,
         launch: &Launch,
@@ -50,30 +53,37 @@ impl Child {
         gpus: Option<&str>,
         stop: &Latch,
     ) -> Result<(Child, Pipes), Fault> {
-        let persistent = matches!(launch.spec.mode, Mode::Persistent { .. });
+        let persistent = launch.spec.mode != Mode::Process;
         let (mark, value) = context.marks.new_mark();
-        let command = context.commands.build(launch, folder, gpus, value)?;
+        let command = context.commands.build(launch, folder, gpus, &value)?;
         let descriptors = tokio::select! {
             biased;
             () = stop.wait() => return Err(Fault::Stopped),
             permit = context.descriptors.clone().acquire_many_owned(3 + u32::from(persistent)) => permit.ok(),
         };
-        let asked = Instant::now();
+        let (asked, cgroup) = (Instant::now(), context.memory.cgroup_for(mark, launch));
+        // The caller reaps the process.
+        let spawn = |mut command: Command| -> io::Result<(Pid, Pipes)> {
+            context.guardian.start(&context.workspace, context.marks.prefix())?;
+            cgroup.iter().try_for_each(|cgroup| cgroup.enclose(&mut command))?;
+            let pipes = Pipes::attach(&mut command, persistent, folder.stdin())?;
+            Ok((Pid::from_child(&command.spawn()?), pipes))
+        };
         let (started, (pid, pipes)) = loop {
             let now = Instant::now();
-            let error = match command.start(|command| spawn(context, command, persistent)) {
+            let error = match command.start(spawn) {
                 Ok(process) => break (now, process),
                 Err(error) => error,
             };
-            let passing =
-                matches!(Errno::from_io_error(&error), Some(Errno::AGAIN | Errno::NOMEM | Errno::TXTBSY));
-            if !(disk::out_of_descriptors(&error) || passing && asked.elapsed() < PATIENCE) {
+            let passing = matches!(Errno::from_io_error(&error), Some(Errno::AGAIN | Errno::TXTBSY));
+            if !(is_shortage(&error) || passing && asked.elapsed() < PATIENCE) {
                 return Err(command.explain(&error));
             }
             if timeout(RETRY_EVERY, stop.wait()).await.is_ok() {
                 return Err(Fault::Stopped);
             }
         };
+        context.memory.watch(mark, pid, launch);
         let child = Child {
             context: context.clone(),
             pid,
@@ -81,6 +91,8 @@ impl Child {
             guardian_row: context.guardian.watch(pid),
             exit: system::exit_descriptor(pid)
                 .and_then(|fd| pipe::Receiver::from_owned_fd_unchecked(fd).ok()),
+            cgroup,
+            podman_record: command.podman_record(),
             ended: false,
             reaped: false,
             started,
@@ -129,7 +141,13 @@ impl Child {
             self.signal_escaped(Signal::KILL).await;
         }
         self.ended().await;
-        self.reap()
+        let exit = self.reap(interrupted);
+        if let Some(record) = &self.podman_record
+            && (interrupted || !matches!(exit.end, End::Exited(_)))
+        {
+            record.remove().await;
+        }
+        exit
     }
 
     fn signal_group(&self, signal: Signal) {
@@ -143,10 +161,18 @@ impl Child {
         let _ = self.context.search_thread.run(move || context.marks.signal(task, signal, asked)).await;
     }
 
-    fn reap(&mut self) -> Exit {
+    /// `interrupted`: the node has killed it, for some other cause than memory.
+    fn reap(&mut self, interrupted: bool) -> Exit {
         self.reaped = true;
         self.guardian_row.take().inspect(|row| self.context.guardian.forget(*row));
-        system::reap(self.pid)
+        let (peak, verdict) = self.context.memory.forget(self.mark);
+        let exit = system::reap(self.pid);
+        let peak_memory = peak.max(exit.peak_memory);
+        let by_kernel = || !interrupted && self.context.memory.is_kernels_doing(&exit.end);
+        let verdict = verdict
+            .or_else(|| self.cgroup.as_ref()?.verdict(peak_memory))
+            .or_else(|| by_kernel().then_some(End::CrowdedOut { peak: peak_memory }));
+        Exit { end: verdict.unwrap_or(exit.end), cpu: exit.cpu, peak_memory }
     }
 }
 
@@ -154,14 +180,7 @@ impl Drop for Child {
     fn drop(&mut self) {
         if !self.reaped {
             self.signal_group(Signal::KILL);
-            self.reap();
+            self.reap(true);
         }
     }
-}
-
-/// The caller reaps the process.
-fn spawn(context: &Context, mut command: Command, persistent: bool) -> io::Result<(Pid, Pipes)> {
-    context.guardian.start(&context.workspace.scratch, context.marks.prefix())?;
-    let pipes = Pipes::attach(&mut command, persistent)?;
-    Ok((Pid::from_child(&command.spawn()?), pipes))
 }

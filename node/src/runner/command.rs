@@ -1,13 +1,16 @@
-//! A task's program, arguments and environment.
+//! A task's program, and how it is started.
 
+use super::container::{Container, Contents, PodmanRecord, Runtimes};
+use super::environment::{Environment, Variables, WITHHELD, own_value};
 use super::fault::Fault;
 use super::folder::Folder;
-use super::marks::MARK;
+use super::gpus::GpuShare;
+use super::shortage::is_shortage;
 use crate::executor::Launch;
-use crate::store::{disk, lock};
+use crate::store::{is_noexec, lock};
 use rustix::fs::{Access, access};
 use rustix::io::Errno;
-use sapwood_protocol::{CPU, TaskSpec, WHOLE};
+use sapwood_protocol::TaskSpec;
 use std::ffi::{OsStr, OsString};
 use std::fs::File;
 use std::io::{self, Read};
@@ -21,11 +24,10 @@ const DEFAULT_PATH: &str = "/usr/local/bin:/usr/bin:/bin";
 /// How long, and for how many programs, the result of searching PATH is kept.
 const FOUND_LIFE: Duration = Duration::from_secs(1);
 const FOUND_MAX: usize = 32;
-/// Never inherited: the node's secret, and what would be stale if the node is itself a task.
-const WITHHELD: [&str; 4] = ["SAPWOOD_TICKET", "SAPWOOD_RANK", "SAPWOOD_WIDTH", "SAPWOOD_HOSTFILE"];
 
 pub struct Commands {
-    node_name: String,
+    pub runtimes: Runtimes,
+    environment: Environment,
     search_path: OsString,
     found: Mutex<Vec<Found>>,
 }
@@ -42,58 +44,50 @@ pub struct TaskCommand<'a> {
     program: PathBuf,
     /// Its `argv` is not empty.
     spec: &'a TaskSpec,
-    /// These win over the task's own variables.
-    variables: Vec<(&'static str, OsString)>,
+    variables: Variables<'a>,
+    /// If there is one, `program` is its runtime.
+    container: Option<Container>,
     cwd: &'a Path,
 }
 
 impl Commands {
     pub fn new(node_name: String) -> Commands {
         let search_path = std::env::var_os("PATH").unwrap_or_else(|| DEFAULT_PATH.into());
-        Commands { node_name, search_path, found: Mutex::default() }
+        let environment = Environment::new(node_name);
+        Commands { runtimes: Runtimes::find(), environment, search_path, found: Mutex::default() }
     }
 
-    /// `gpus` is the value for `CUDA_VISIBLE_DEVICES`.
+    /// `gpus` lists the devices that the task may use.
     pub fn build<'a>(
         &self,
         launch: &'a Launch,
         folder: &'a Folder,
         gpus: Option<&str>,
-        mark: String,
+        mark: &str,
     ) -> Result<TaskCommand<'a>, Fault> {
         let (spec, cwd) = (&*launch.spec, folder.path());
-        if let Some((name, _)) = spec.env.iter().find(|(name, _)| name.is_empty() || name.contains('=')) {
-            return Err(Fault::Task(format!("{name:?} cannot be the name of an environment variable")));
-        }
         if spec
             .env
             .iter()
             .flat_map(|(name, value)| [name, value])
             .chain(&spec.argv)
+            .chain(&spec.image)
             .any(|it| it.contains('\0'))
         {
             return Err(Fault::Task("the command or its environment holds a NUL byte".to_owned()));
         }
-        let number = |number: u64| OsString::from(number.to_string());
-        let mut variables = vec![
-            (MARK, mark.into()),
-            ("PWD", cwd.into()),
-            ("SAPWOOD_JOB", launch.id.job.to_string().into()),
-            ("SAPWOOD_TASK", number(u64::from(launch.id.task) + 1)),
-            ("SAPWOOD_ATTEMPT", number(launch.attempt.into())),
-            ("SAPWOOD_NODE", self.node_name.clone().into()),
-            ("SAPWOOD_CPUS", number(launch.needs.get(CPU).div_ceil(WHOLE).max(1))),
-        ];
-        if let (Some(rank), Some(hostfile)) = (&launch.rank, folder.hostfile()) {
-            variables.push(("SAPWOOD_RANK", number(rank.rank.into())));
-            variables.push(("SAPWOOD_WIDTH", number(rank.hosts.len() as u64)));
-            variables.push(("SAPWOOD_HOSTFILE", hostfile.into()));
-        }
-        variables.extend(gpus.map(|gpus| ("CUDA_VISIBLE_DEVICES", gpus.into())));
-        let own_path = spec.env.iter().rfind(|(name, _)| name == "PATH").map(|(_, value)| OsStr::new(value));
+        let variables = self.environment.variables(launch, folder, gpus, mark)?;
         let name = spec.argv.first().ok_or_else(|| Fault::Task("the command is empty".to_owned()))?;
-        let program = self.find(name, own_path.unwrap_or(&self.search_path), cwd)?;
-        Ok(TaskCommand { program, spec, variables, cwd })
+        let contain = |image| {
+            let gpus = gpus.filter(|list| !list.is_empty()).map(|_| GpuShare::maker());
+            self.runtimes.container(&Contents { image, folder, variables: &variables, mark, gpus })
+        };
+        let container = spec.image.as_deref().map(contain).transpose()?;
+        let program = match &container {
+            Some(container) => container.program.clone(),
+            None => self.find(name, own_value(spec, "PATH").map_or(&self.search_path, OsStr::new), cwd)?,
+        };
+        Ok(TaskCommand { program, spec, variables, container, cwd })
     }
 
     fn find(&self, name: &str, search_path: &OsStr, cwd: &Path) -> Result<PathBuf, Fault> {
@@ -147,13 +141,21 @@ impl TaskCommand<'_> {
     /// Only what std can do with `posix_spawn`: a `pre_exec` would make it fork.
     fn command(&self, program: &Path, name: &str, script: Option<&Path>) -> Command {
         let mut command = Command::new(program);
-        command.arg0(name).args(script).args(&self.spec.argv[1..]).current_dir(self.cwd).process_group(0);
+        command.current_dir(self.cwd).process_group(0);
         for name in WITHHELD {
             command.env_remove(name);
         }
-        command.envs(self.spec.env.iter().map(|(name, value)| (name, value)));
-        command.envs(self.variables.iter().map(|(name, value)| (name, value)));
+        match &self.container {
+            None => command.arg0(name).args(script).args(&self.spec.argv[1..]).envs(self.variables.iter()),
+            Some(Container { arguments, variables, .. }) => {
+                command.args(arguments).args(&self.spec.argv).envs(variables.iter().cloned())
+            }
+        };
         command
+    }
+
+    pub fn podman_record(&self) -> Option<PodmanRecord> {
+        self.container.as_ref()?.record.clone()
     }
 
     /// Why it did not start, and whose fault that is.
@@ -169,13 +171,17 @@ impl TaskCommand<'_> {
             (Some(Errno::NOENT), None) if self.file().exists() => "its loader is not on this node".to_owned(),
             (Some(Errno::NOENT), None) => "there is no such file".to_owned(),
             (Some(Errno::ACCESS), _) if self.file().is_dir() => "it is a folder".to_owned(),
+            (Some(Errno::ACCESS), _) if is_noexec(&self.file()) => {
+                "its filesystem is mounted noexec; give the node a --scratch (or run a --state) on another"
+                    .to_owned()
+            }
             (Some(Errno::ACCESS), _) => "permission denied; is it executable (chmod +x)?".to_owned(),
             (Some(Errno::NOEXEC), _) => "it is not a program for this kind of machine".to_owned(),
             _ => error.to_string(),
         };
         let message = format!("cannot run `{}`: {cause}", self.program.display());
-        let is_nodes = disk::out_of_descriptors(error)
-            || matches!(errno, Some(Errno::AGAIN | Errno::NOMEM | Errno::NOSPC | Errno::IO));
+        let is_nodes = is_shortage(error)
+            || matches!(errno, Some(Errno::AGAIN | Errno::NOSPC | Errno::DQUOT | Errno::IO));
         if is_nodes { Fault::Node(message) } else { Fault::Task(message) }
     }
 

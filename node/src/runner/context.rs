@@ -7,6 +7,7 @@ use super::gpus::Gpus;
 use super::guardian::Guardian;
 use super::log::LogWriter;
 use super::marks::Marks;
+use super::memory::MemoryWatch;
 use super::scratch::Scratch;
 use super::threads::Threads;
 use super::workspace::Workspace;
@@ -29,6 +30,8 @@ pub struct RunnerConfig {
     /// This node's own folder. The runner works in `tasks` inside it, and clears what it finds there.
     pub scratch: PathBuf,
     pub gpus: Vec<String>,
+    /// The bytes that the node offers its tasks, if it says.
+    pub memory: Option<u64>,
 }
 
 pub struct Context {
@@ -38,7 +41,8 @@ pub struct Context {
     pub commands: Commands,
     pub gpus: Gpus,
     pub guardian: Guardian,
-    pub marks: Marks,
+    pub marks: Arc<Marks>,
+    pub memory: MemoryWatch,
     /// For searches by mark, which take turns anyway.
     pub search_thread: Threads,
     /// One permit for each descriptor that processes may hold.
@@ -53,13 +57,15 @@ impl Context {
         })?;
         let workspace = Arc::new(Workspace::new(store.clone(), scratch));
         let descriptors = detect::file_limit().saturating_sub(DESCRIPTORS_RESERVED).clamp(8, 1 << 20);
+        let marks = Arc::new(Marks::new(workspace.scratch.token()));
         Ok(Context {
             folders: Folders::new(workspace.clone()),
             logs: LogWriter::new(store),
             commands: Commands::new(config.node_name),
             gpus: Gpus::new(config.gpus),
             guardian: Guardian::default(),
-            marks: Marks::new(workspace.scratch.token()),
+            memory: MemoryWatch::start(config.memory, marks.clone())?,
+            marks,
             search_thread: Threads::new(1),
             descriptors: Arc::new(Semaphore::new(descriptors as usize)),
             workspace,

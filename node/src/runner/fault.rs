@@ -1,5 +1,6 @@
 //! What can go wrong around a task, and whose fault that is.
 
+use super::shortage::is_shortage;
 use crate::executor::Finished;
 use crate::store::StoreError;
 use sapwood_protocol::{AttemptId, BlobId, End, is_safe_path};
@@ -47,6 +48,12 @@ pub fn fault_at(path: &Path) -> impl Fn(io::Error) -> Fault + '_ {
         }
         _ => StoreError::at(path)(error).into(),
     }
+}
+
+/// For something that a task left.
+pub fn unreadable(what: &str, error: &io::Error) -> Fault {
+    let cause = format!("cannot read {what}: {error}");
+    if is_shortage(error) { Fault::Node(cause) } else { Fault::Task(cause) }
 }
 
 pub fn check_path(path: &str) -> Result<(), Fault> {

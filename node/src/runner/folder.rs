@@ -2,12 +2,14 @@
 
 use super::declared::make_output_parents;
 use super::fault::{Fault, fault_at};
-use super::inputs::PlacedInputs;
-use super::stamp::{Stamp, a_moment_ago};
+use super::inputs::{PlacedInputs, place_stdin};
+use super::stamp::Stamp;
+use super::temporary::Temporary;
 use super::workspace::Workspace;
 use crate::executor::Launch;
 use crate::store::{disk, lock};
-use std::fs::{self, File};
+use sapwood_protocol::Mode;
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex};
 
@@ -19,6 +21,8 @@ pub struct Folder {
     /// Of a folder that was made empty.
     stamp: Option<Stamp>,
     hostfile: Option<PathBuf>,
+    stdin: Option<PathBuf>,
+    temporary: Option<Temporary>,
     pub inputs: PlacedInputs,
 }
 
@@ -36,8 +40,8 @@ impl Folders {
 
     pub async fn prepare(&self, launch: &Launch) -> Result<Folder, Fault> {
         let spec = &launch.spec;
-        let bare =
-            spec.inputs.is_empty() && spec.outputs.is_empty() && spec.cwd.is_none() && launch.rank.is_none();
+        let has_files = !spec.inputs.is_empty() || !spec.outputs.is_empty() || spec.stdin.is_some();
+        let bare = !has_files && spec.cwd.is_none() && launch.rank.is_none();
         let used = if bare { lock(&self.untouched).pop() } else { None };
         match used {
             Some(folder) if folder.is_untouched() => return Ok(folder),
@@ -59,10 +63,14 @@ impl Folders {
     }
 
     /// Keeps an untouched folder for the next task, and removes any other.
-    pub async fn release(&self, folder: Folder) {
+    pub async fn release(&self, mut folder: Folder) {
         if folder.is_untouched() {
-            lock(&self.untouched).push(folder);
-        } else if folder.ours || folder.hostfile.is_some() {
+            return lock(&self.untouched).push(folder);
+        }
+        if let Some(unused) = folder.temporary.take_if(|temporary| temporary.is_untouched()) {
+            self.workspace.temporary.give_back(unused);
+        }
+        if folder.ours || folder.temporary.is_some() || folder.loose_files().next().is_some() {
             let _ = self.workspace.on_thread(|workspace| folder.remove(workspace)).await;
             self.workspace.expire_spares_later();
         }
@@ -76,6 +84,15 @@ impl Folder {
             let hosts: String = rank.hosts.iter().map(|host| format!("{host}\n")).collect();
             disk::patiently(|| fs::write(&path, &hosts)).map_err(fault_at(path))?;
         }
+        if let (Some(content), Mode::Process) = (&launch.spec.stdin, &launch.spec.mode) {
+            let path = self.stdin.insert(workspace.scratch.fresh_path().with_extension("stdin"));
+            place_stdin(workspace, path, content)?;
+        }
+        let temporary = workspace.temporary.take().or_else(|_| {
+            let path = workspace.scratch.fresh_path();
+            Temporary::make(path.clone()).map_err(fault_at(&path))
+        });
+        self.temporary = Some(temporary?);
         if let Some(cwd) = &launch.spec.cwd {
             let folder = std::path::absolute(cwd).ok().filter(|path| path.is_dir());
             self.path = folder.ok_or_else(|| Fault::Task(format!("this node has no folder {cwd}")))?;
@@ -85,8 +102,7 @@ impl Folder {
         // With its parents, in case something has cleaned the scratch disk.
         fs::create_dir_all(&self.path).map_err(fault_at(&self.path))?;
         if bare {
-            let aged = File::open(&self.path).and_then(|folder| folder.set_modified(a_moment_ago()));
-            self.stamp = aged.ok().and_then(|()| Stamp::at(&self.path));
+            self.stamp = Stamp::of_new_folder(&self.path);
         }
         self.inputs.place(workspace, &self.path, &launch.spec.inputs)?;
         make_output_parents(&self.path, &launch.spec)
@@ -100,13 +116,30 @@ impl Folder {
         self.hostfile.as_deref()
     }
 
-    /// Whether it is as empty and new as when it was made.
+    pub fn stdin(&self) -> Option<&Path> {
+        self.stdin.as_deref()
+    }
+
+    pub fn temporary(&self) -> Option<&Path> {
+        self.temporary.as_ref().map(|temporary| temporary.path.as_path())
+    }
+
+    fn loose_files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.hostfile.iter().chain(&self.stdin)
+    }
+
+    /// Whether it and its `TMPDIR` are as empty and new as when they were made.
     pub fn is_untouched(&self) -> bool {
-        self.stamp.is_some() && self.stamp == Stamp::at(&self.path)
+        self.stamp.is_some()
+            && self.stamp == Stamp::at(&self.path)
+            && self.temporary.as_ref().is_some_and(Temporary::is_untouched)
     }
 
     pub fn remove(self, workspace: &Workspace) {
-        self.hostfile.inspect(|path| drop(fs::remove_file(path)));
+        self.loose_files().for_each(|path| drop(fs::remove_file(path)));
+        if let Some(temporary) = self.temporary {
+            workspace.temporary.give_back(temporary);
+        }
         if self.ours {
             self.inputs.keep_spares(workspace, &self.path);
             if let Err(error) = disk::remove_tree(&self.path) {

@@ -1,5 +1,6 @@
 //! Which GPUs a task gets. The caller has counted them, so this never refuses.
 
+use super::container::GpuMaker;
 use super::detect::{CUDA, HIP, ROCR, amd_gpus};
 use crate::store::lock;
 use sapwood_protocol::Slots;
@@ -65,8 +66,12 @@ impl GpuShare {
 
     /// The environment that shows a task these devices and no others.
     pub fn variables(visible: &str) -> Vec<(&'static str, String)> {
+        variables(visible, matches!(GpuShare::maker(), GpuMaker::Amd))
+    }
+
+    pub(super) fn maker() -> GpuMaker {
         static IS_AMD: LazyLock<bool> = LazyLock::new(|| amd_gpus().is_some());
-        variables(visible, *IS_AMD)
+        if *IS_AMD { GpuMaker::Amd } else { GpuMaker::Nvidia }
     }
 
     pub fn holds_any(&self) -> bool {

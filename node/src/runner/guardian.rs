@@ -4,6 +4,7 @@
 //! nameless file, which the shell reads when the pipe closes; so it never wakes for a task.
 
 use super::scratch::Scratch;
+use super::workspace::Workspace;
 use crate::store::lock;
 use rustix::process::Pid;
 use std::fs::{self, File};
@@ -15,12 +16,14 @@ use std::sync::Mutex;
 use std::time::{Duration, Instant};
 
 /// The table is its stdout. `$1` is the start of the mark, which finds processes that left their group.
+/// `$2` holds the tasks' temporary folders.
 const SCRIPT: &str = r#"trap '' HUP INT QUIT TERM; read -r _
 while read -r group; do [ -z "$group" ] || kill -s KILL -- "-$group"; done <&1
 for _ in 1 2 3; do
   found=$(LC_ALL=C grep -lsF -e "$1" /proc/[0-9]*/environ); [ -n "$found" ] || break
   for file in $found; do file=${file#/proc/}; kill -s KILL "${file%/environ}"; done
-done"#;
+done
+rm -rf -- "$2""#;
 const ROW_BYTES: usize = 16;
 const DISMISS_WAIT: Duration = Duration::from_secs(2);
 
@@ -45,12 +48,13 @@ impl Watch {
 
 impl Guardian {
     /// Does nothing if it has started.
-    pub fn start(&self, scratch: &Scratch, mark_prefix: &str) -> io::Result<()> {
+    pub fn start(&self, workspace: &Workspace, mark_prefix: &str) -> io::Result<()> {
         let mut watch = lock(&self.0);
         if watch.is_none() {
-            let table = nameless_file(scratch)?;
+            let table = nameless_file(&workspace.scratch)?;
             let shell = Command::new("/bin/sh")
                 .args(["-c", SCRIPT, "guardian", mark_prefix])
+                .arg(workspace.temporary.root())
                 .env_remove(super::marks::MARK)
                 .current_dir("/")
                 .process_group(0)

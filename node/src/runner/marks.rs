@@ -2,9 +2,11 @@
 //!
 //! It reads `/proc`, so it finds none on systems without it.
 
-use crate::store::lock;
+use super::shortage::is_shortage;
+use crate::store::{disk, lock};
 use rustix::process::{Pid, Signal, getpgid, getpid, kill_process};
 use std::fs;
+use std::io;
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Instant;
@@ -54,15 +56,25 @@ impl Marks {
         }
     }
 
-    fn search(&self) -> Vec<Marked> {
-        let marked = |entry: fs::DirEntry| {
-            let pid =
-                Pid::from_raw(entry.file_name().to_str()?.parse().ok()?).filter(|pid| *pid != getpid())?;
-            let environment = fs::read(entry.path().join("environ")).ok()?;
-            let mark =
-                environment.split(|byte| *byte == 0).find_map(|v| v.strip_prefix(self.prefix.as_bytes()))?;
-            Some(Marked { pid, mark: str::from_utf8(mark).ok()?.parse().ok()? })
+    /// The number in a process's mark. It fails only for a shortage.
+    pub fn of(&self, pid: Pid) -> io::Result<Option<u64>> {
+        let environment = match fs::read(format!("/proc/{pid}/environ")) {
+            Err(error) if is_shortage(&error) => return Err(error),
+            read => read.unwrap_or_default(),
         };
-        fs::read_dir("/proc").into_iter().flatten().flatten().filter_map(marked).collect()
+        let mark = environment.split(|byte| *byte == 0).find_map(|v| v.strip_prefix(self.prefix.as_bytes()));
+        Ok(mark.and_then(|mark| str::from_utf8(mark).ok()?.parse().ok()))
     }
+
+    fn search(&self) -> Vec<Marked> {
+        let marked = |pid| Some(Marked { pid, mark: disk::patiently(|| self.of(pid)).ok()?? });
+        disk::patiently(all_processes).unwrap_or_default().into_iter().filter_map(marked).collect()
+    }
+}
+
+/// All but the node itself.
+pub fn all_processes() -> io::Result<Vec<Pid>> {
+    let (own, pid) =
+        (getpid(), |entry: fs::DirEntry| Pid::from_raw(entry.file_name().to_str()?.parse().ok()?));
+    Ok(fs::read_dir("/proc")?.flatten().filter_map(pid).filter(|pid| *pid != own).collect())
 }

@@ -5,9 +5,11 @@
 
 mod child;
 mod command;
+mod container;
 mod context;
 mod declared;
 mod detect;
+mod environment;
 mod fault;
 mod folder;
 mod gpus;
@@ -17,19 +19,23 @@ mod inputs;
 mod latch;
 mod log;
 mod marks;
+mod memory;
 mod outputs;
 mod persistent;
 mod pipes;
 mod process;
 mod scratch;
+mod shortage;
 mod spares;
 mod stamp;
 mod system;
+mod temporary;
 mod threads;
 mod workspace;
 
 pub use context::RunnerConfig;
 pub use detect::{detect_slots, raise_file_limit};
+pub use shortage::{RETRY_EVERY, despite_shortage};
 
 use crate::executor::{Executor, Finished, Launch};
 use crate::store::{Store, lock};
@@ -65,6 +71,10 @@ impl Runner {
         })
     }
 
+    pub fn runs_containers(&self) -> bool {
+        self.context.commands.runtimes.any()
+    }
+
     fn stop_all(&mut self) {
         self.guard = None;
         lock(&self.running).values().for_each(|process| process.stop.set());
@@ -75,7 +85,7 @@ impl Runner {
 impl Executor for Runner {
     fn run(&mut self, launch: Launch) {
         let Some(guard) = &self.guard else { return };
-        if let Mode::Persistent { .. } = launch.spec.mode {
+        if launch.spec.mode != Mode::Process {
             return self.pools.run(&self.context, launch, guard);
         }
         self.pools.make_room(&self.context, &launch.needs);
@@ -115,6 +125,7 @@ impl Executor for Runner {
             let context = self.context.clone();
             let _ = tokio::task::spawn_blocking(move || {
                 context.guardian.dismiss();
+                context.workspace.temporary.clear();
                 context.workspace.scratch.close();
             })
             .await;

@@ -1,7 +1,9 @@
 //! The pipes to a task's process, which never block on our side.
 
+use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::os::fd::OwnedFd;
+use std::path::Path;
 use std::process::{Command, Stdio};
 use tokio::net::unix::pipe;
 
@@ -17,12 +19,13 @@ pub struct Pipes {
 }
 
 impl Pipes {
-    /// The command holds the other ends until it is dropped.
-    pub fn attach(command: &mut Command, with_stdin: bool) -> io::Result<Pipes> {
+    /// The command holds the other ends until it is dropped. Without a pipe, its stdin is `input`, or empty.
+    pub fn attach(command: &mut Command, with_stdin: bool, input: Option<&Path>) -> io::Result<Pipes> {
         let ((stdout, their_stdout), (stderr, their_stderr)) = (io::pipe()?, io::pipe()?);
         let (their_stdin, stdin) = with_stdin.then(io::pipe).transpose()?.unzip();
+        let input = input.map(File::open).transpose()?.map(Stdio::from);
         command
-            .stdin(their_stdin.map_or_else(Stdio::null, Stdio::from))
+            .stdin(their_stdin.map(Stdio::from).or(input).unwrap_or_else(Stdio::null))
             .stdout(their_stdout)
             .stderr(their_stderr);
         Ok(Pipes {

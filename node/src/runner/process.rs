@@ -12,7 +12,7 @@ use crate::executor::{Finished, Launch};
 use sapwood_protocol::{End, Outcome};
 use std::sync::Arc;
 
-const NO_SPACE: &[u8] = b"No space left on device";
+const NO_SPACE: [&[u8]; 2] = [b"No space left on device", b"Disk quota exceeded"];
 
 pub async fn run(
     context: &Arc<Context>,
@@ -33,8 +33,8 @@ pub async fn run(
     let untouched = folder.is_untouched();
     // Before anything is deleted. A task that exits 0 on a full disk may have left a cut file.
     if launch.spec.cwd.is_none() && (own_failure || !untouched && finished.outcome.succeeded()) {
-        let complained =
-            own_failure && process.stderr.tail(4096).windows(NO_SPACE.len()).any(|w| w == NO_SPACE);
+        let said = |words: &[u8]| process.stderr.tail(4096).windows(words.len()).any(|part| part == words);
+        let complained = own_failure && NO_SPACE.into_iter().any(said);
         if let Some(cause) = context.workspace.scratch.fullness(complained) {
             finished.outcome.end = End::NodeFault(cause);
         }
@@ -42,7 +42,7 @@ pub async fn run(
     let nothing_left = untouched && launch.spec.outputs.is_empty();
     if nothing_left
         || launch.spec.cwd.is_some()
-        || matches!(finished.outcome.end, End::Stopped | End::NodeFault(_))
+        || matches!(finished.outcome.end, End::Stopped | End::NodeFault(_) | End::CrowdedOut { .. })
     {
         context.folders.release(folder).await;
     } else {

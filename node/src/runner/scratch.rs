@@ -1,7 +1,8 @@
 //! The folder that a node's tasks run in: claiming it, clearing it, and telling when it is full.
 
 use super::marks::Marks;
-use crate::store::disk;
+use super::temporary::TemporaryFolders;
+use crate::store::{disk, is_over_quota};
 use rustix::process::Signal;
 use sapwood_protocol::units::show_size;
 use std::fs::{self, DirBuilder, File, TryLockError};
@@ -50,6 +51,7 @@ impl Scratch {
         let _ = (&owner).take(64).read_to_string(&mut last);
         if locked && last.len() == token.len() && last.starts_with(&prefix) {
             Marks::new(&last).signal(None, Signal::KILL, std::time::Instant::now());
+            TemporaryFolders::of(&last).clear();
         }
         let scratch = Scratch { root, owner, token, names: AtomicU64::new(0) };
         scratch.clear();
@@ -70,6 +72,9 @@ impl Scratch {
 
     /// Says why, if a task cannot have written all that it wanted to. `complained`: it said so itself.
     pub fn fullness(&self, complained: bool) -> Option<String> {
+        if complained && is_over_quota(&self.root) {
+            return Some(format!("the quota of the disk that holds {} is used up", self.root.display()));
+        }
         let space = disk::space(&self.root)?;
         let least = if complained { NEARLY_FULL_BELOW } else { FULL_BELOW.min(space.total / 64) };
         let root = self.root.display();

@@ -1,6 +1,6 @@
 //! Telling by its metadata that nothing has touched a file.
 
-use std::fs::{self, Metadata};
+use std::fs::{self, File, Metadata};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
@@ -24,6 +24,17 @@ impl Stamp {
 
     pub fn at(path: &Path) -> Option<Stamp> {
         fs::symlink_metadata(path).ok().as_ref().map(Stamp::of)
+    }
+
+    /// Makes the folder look older first, so that any change to it will show.
+    pub fn of_new_folder(path: &Path) -> Option<Stamp> {
+        File::open(path).and_then(|folder| folder.set_modified(a_moment_ago())).ok()?;
+        Stamp::at(path)
+    }
+
+    /// A write makes both times the same, so it might not show if they already are.
+    pub fn shows_next_write(&self) -> bool {
+        self.modified != self.changed
     }
 }
 

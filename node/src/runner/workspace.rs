@@ -1,19 +1,24 @@
 //! Where tasks' files come from and go to, and the threads that move them.
 
+use super::detect::file_limit;
 use super::fault::Fault;
 use super::scratch::Scratch;
 use super::spares::{SPARE_LIFE, SpareCopies};
+use super::temporary::TemporaryFolders;
 use super::threads::Threads;
 use crate::store::Store;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 /// Threads that lay out or gather files at once.
-const THREADS: usize = 8;
+const THREADS_MAX: u64 = 8;
+/// A thread holds a file while it opens another, so with few descriptors many threads would wait for each other.
+const DESCRIPTORS_PER_THREAD: u64 = 32;
 
 pub struct Workspace {
     pub store: Store,
     pub scratch: Scratch,
+    pub temporary: TemporaryFolders,
     pub spares: SpareCopies,
     is_expiry_due: AtomicBool,
     threads: Threads,
@@ -21,8 +26,9 @@ pub struct Workspace {
 
 impl Workspace {
     pub fn new(store: Store, scratch: Scratch) -> Workspace {
-        let (spares, threads) = (SpareCopies::default(), Threads::new(THREADS));
-        Workspace { store, scratch, spares, is_expiry_due: AtomicBool::new(false), threads }
+        let threads = Threads::new((file_limit() / DESCRIPTORS_PER_THREAD).clamp(1, THREADS_MAX) as usize);
+        let (spares, temporary) = (SpareCopies::default(), TemporaryFolders::of(scratch.token()));
+        Workspace { store, scratch, temporary, spares, is_expiry_due: AtomicBool::new(false), threads }
     }
 
     pub async fn on_thread<T: Send + 'static>(

@@ -2,7 +2,9 @@
 
 mod files;
 mod hardship;
+mod memory;
 mod persistent;
 mod processes;
 mod speed;
 mod support;
+mod surroundings;

@@ -30,6 +30,14 @@ impl Rig {
     }
 
     pub fn with(scratch: Option<&Path>, gpus: &[&str]) -> Rig {
+        Rig::build(scratch, gpus, None)
+    }
+
+    pub fn with_memory(bytes: u64) -> Rig {
+        Rig::build(None, &[], Some(bytes))
+    }
+
+    fn build(scratch: Option<&Path>, gpus: &[&str], memory: Option<u64>) -> Rig {
         let dir = TempDir::new().unwrap();
         let home = scratch.unwrap_or(dir.path());
         let store = Store::open(&home.join("store")).unwrap();
@@ -37,6 +45,7 @@ impl Rig {
             node_name: "oak".to_owned(),
             scratch: home.join("scratch"),
             gpus: gpus.iter().map(|id| id.to_string()).collect(),
+            memory,
         };
         let (sender, finished) = mpsc::channel(256);
         let runner = Box::new(Runner::start(config, store.clone(), sender).unwrap());

@@ -36,8 +36,11 @@ fn each_format_gives_the_tasks_that_were_submitted() {
 #[test]
 fn the_bytes_of_format_2_are_golden() {
     for name in JOBS {
-        let golden = std::fs::read(fixture(&format!("format-2/{name}.bin"))).unwrap();
-        assert_eq!(open(1, name).stored(), golden, "{name}");
+        let (golden, stored) = (fixture(&format!("format-2/{name}.bin")), open(1, name).stored());
+        if std::env::var_os("UPDATE_EXPECT").is_some() {
+            std::fs::write(&golden, &stored).unwrap();
+        }
+        assert_eq!(stored, std::fs::read(golden).unwrap(), "{name}");
     }
 }
 

@@ -11,9 +11,11 @@ use super::upgrade::upgrade;
 use super::{rows, sweep};
 use crate::record::{Commit, Record};
 use rusqlite::Connection;
+use sapwood_node::runner::despite_shortage;
 use sapwood_node::store::Store;
 use sapwood_protocol::{Blob, JobId};
 use std::fs::File;
+use std::os::unix::fs::OpenOptionsExt;
 use std::path::{Path, PathBuf};
 
 pub struct Writer {
@@ -36,7 +38,7 @@ impl Writer {
         let mut guards = None;
         if durable {
             let tally = beside(path, tally::SUFFIX);
-            let file = File::options().write(true).create(true).truncate(false).open(&tally);
+            let file = File::options().write(true).create(true).truncate(false).mode(0o600).open(&tally);
             guards = Some((file.map_err(at(&tally))?, Reserve::of(path)));
         }
         Ok(Writer { path: path.to_owned(), db, guards, is_sweep_due })
@@ -52,7 +54,7 @@ impl Writer {
         let records = &commit.batch.records;
         let forgets = records.iter().any(|record| matches!(record, Record::Forget(_)));
         if let Some((_, reserve)) = &mut self.guards {
-            store.sync(&whole_blobs(records, store)).map_err(at(&self.path))?;
+            despite_shortage(|| store.sync(&whole_blobs(records, store))).map_err(at(&self.path))?;
             if forgets { reserve.release(store) } else { reserve.refill(store) }
         }
         let mut spare = commit.spare.clone();

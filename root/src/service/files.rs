@@ -2,12 +2,13 @@
 
 use super::refusal::{Answered, invalid, unable};
 use crate::api::{PAGE_MAX, Reply, TRANSFER_MAX};
+use sapwood_node::runner::despite_shortage;
 use sapwood_node::store::{Store, StoreError};
 use sapwood_protocol::Blob;
 
 pub fn write(store: &Store, pieces: Vec<(Blob, u64, Vec<u8>)>) -> Answered {
     for (blob, offset, bytes) in pieces {
-        match store.append(blob, offset, &bytes) {
+        match despite_shortage(|| store.append(blob, offset, &bytes)) {
             Ok(_) => {}
             Err(StoreError::Damaged(_)) => {
                 return Err(invalid("input_changed", "an input changed while it was being sent"));
@@ -29,7 +30,9 @@ pub fn read(store: &Store, pieces: Vec<(Blob, u64, u32)>) -> Answered {
             format!("one read takes at most {PAGE_MAX} pieces and {TRANSFER_MAX} bytes"),
         ));
     }
-    let read = |(blob, offset, length): (Blob, u64, u32)| store.read(blob, offset, length as usize);
+    let read = |(blob, offset, length): (Blob, u64, u32)| {
+        despite_shortage(|| store.read(blob, offset, length as usize))
+    };
     pieces
         .into_iter()
         .map(read)

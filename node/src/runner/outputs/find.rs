@@ -1,7 +1,8 @@
 //! Lists what a task left, without ever following a link out of its folder.
 
 use crate::runner::declared::literal_start;
-use crate::runner::fault::Fault;
+use crate::runner::fault::{Fault, unreadable};
+use crate::runner::shortage::is_shortage;
 use crate::store::disk;
 use globset::{GlobBuilder, GlobMatcher};
 use sapwood_protocol::{Declared, FILES_PER_TASK_MAX, is_safe_path};
@@ -118,10 +119,9 @@ impl<'a> Search<'a> {
             };
             let waiting = due.len();
             if found.metadata.is_dir() {
-                let unreadable =
-                    |error| Fault::Task(format!("cannot read the task's folder {name:?}: {error}"));
+                let unreadable = |error| unreadable(&format!("the task's folder {name:?}"), &error);
                 let entries = match disk::patiently(|| fs::read_dir(&found.real)) {
-                    Err(_) if !taken => continue,
+                    Err(error) if !taken && !is_shortage(&error) => continue,
                     other => other.map_err(unreadable)?,
                 };
                 for entry in entries {

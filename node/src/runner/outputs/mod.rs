@@ -2,8 +2,8 @@
 
 mod find;
 
-use super::fault::Fault;
-use super::inputs::PlacedInputs;
+use super::fault::{Fault, unreadable};
+use super::inputs::{PERMISSIONS, PlacedInputs};
 use super::log::Log;
 use super::stamp::Stamp;
 use crate::executor::Finished;
@@ -20,7 +20,7 @@ use std::path::{Path, PathBuf};
 /// An outcome must fit in one frame: past this many inline bytes, small files become blobs too.
 const INLINE_TOTAL_MAX: u64 = 1 << 20;
 const LIST_BYTES_MAX: usize = FRAME_MAX / 2;
-/// More than a file's entry takes in a message, besides its path.
+/// About what a file's entry takes in a message, besides its path.
 const ENTRY_BYTES: usize = 64;
 const NOTES_MAX: usize = 10;
 
@@ -95,19 +95,20 @@ impl Gathered {
         {
             let is_file = found.metadata.is_file();
             let content = is_file.then(|| self.take(store, &path, &found, movable)).transpose()?;
-            self.files.push(FileEntry {
-                path,
-                executable: is_file && is_executable(&found),
-                content,
-                ..FileEntry::default()
-            });
+            let (mode, metadata) = (found.metadata.mode() & PERMISSIONS, &found.metadata);
+            let modified = metadata
+                .mtime()
+                .checked_mul(1_000_000_000)
+                .and_then(|whole| whole.checked_add(metadata.mtime_nsec()));
+            let executable = is_file && mode & 0o100 != 0;
+            self.files.push(FileEntry { path, executable, content, mode: Some(mode), modified });
         }
         self.files.sort_unstable_by(|a, b| a.path.cmp(&b.path));
         Ok(())
     }
 
     fn take(&mut self, store: &Store, name: &str, found: &Found, movable: bool) -> Result<Content, Fault> {
-        let unreadable = |error| Fault::Task(format!("cannot read output {name}: {error}"));
+        let unreadable = |error| unreadable(&format!("output {name}"), &error);
         let (file, size) = (open(found).map_err(unreadable)?, found.metadata.len());
         if size == 0 || size <= INLINE_MAX as u64 && self.inline_bytes + size <= INLINE_TOTAL_MAX {
             let mut bytes = Vec::with_capacity(size as usize);
@@ -143,10 +144,6 @@ fn open(found: &Found) -> std::io::Result<File> {
     })
 }
 
-fn is_executable(found: &Found) -> bool {
-    found.metadata.mode() & 0o100 != 0
-}
-
 fn is_unchanged_input(inputs: &PlacedInputs, name: &str, found: &Found) -> bool {
     if found.metadata.is_dir() {
         return inputs.folders.contains(name);
@@ -158,5 +155,7 @@ fn is_unchanged_input(inputs: &PlacedInputs, name: &str, found: &Found) -> bool 
         matches!(hashed, Some(Ok(hasher)) if Blob::from(&hasher) == input.blob)
     };
     input.stamp == Some(Stamp::of(&found.metadata))
-        || found.metadata.len() == input.blob.size && is_executable(found) == input.executable && same_bytes()
+        || found.metadata.len() == input.blob.size
+            && found.metadata.mode() & PERMISSIONS == input.mode
+            && same_bytes()
 }
