@@ -6,6 +6,7 @@ use common::{Pool, Ran, wait_until};
 use serde_json::{Value, json};
 use std::fs::{self, File};
 use std::io::Write;
+use std::os::unix::fs::MetadataExt;
 use std::process::{Command, Stdio};
 
 /// Runs a bash script in the user's folder, where `sapwood` is the binary under test.
@@ -24,6 +25,18 @@ fn bash(pool: &Pool, script: &str) -> Ran {
 fn names(pool: &Pool, folder: &str) -> Vec<String> {
     let entries = fs::read_dir(pool.work(folder)).into_iter().flatten();
     entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+}
+
+#[test]
+fn permissions_and_times_travel_both_ways_and_a_new_time_reruns_nothing() {
+    let pool = Pool::empty();
+    let script = "echo 5 > s.cfg; chmod 4600 s.cfg; touch -d @1000 s.cfg
+        sapwood run --overwrite --each-file s.cfg -- sh -c 'stat -c \"%a %Y\" $0; sed -i s/5/6/ $0; touch -d @2000 $0' {}";
+    assert_eq!(bash(&pool, script).exits(0).stdout, "600 1000\n");
+    let found = pool.work("s.cfg").metadata().unwrap();
+    assert_eq!((pool.read("s.cfg"), found.mode() & 0o7777, found.mtime()), ("6\n".into(), 0o600, 2000));
+    let again = "sapwood run --input s.cfg -- cat s.cfg; touch s.cfg; sapwood run --resume --input s.cfg -- cat s.cfg";
+    assert_eq!(bash(&pool, again).exits(0).stdout, "6\n");
 }
 
 #[test]
@@ -112,6 +125,11 @@ fn output_is_that_of_gnu_parallel_byte_for_byte() {
         ("-N 3 -q echo {#} in={.} end :::: list", "--batch 3 --each-line list -- echo {#} in={.} end"),
         ("--link echo {1}+{2} :::: list ::: 1 2", "--link --each-line list --range 1..2 -- echo {1}+{2}"),
         ("--tag seq ::: 1 2 3", "--prefix --range 1..3 -- seq {}"),
+        (
+            "--pipe --block 10000 'echo {#}; cksum' < text",
+            "--pipe --block 10kB --shell -- 'echo {#}; cksum' < text",
+        ),
+        ("--pipe wc < <(seq 500000)", "--pipe -- wc < <(seq 500000)"),
     ] {
         let expected = bash(&pool, &format!("HOME=$POOL parallel --will-cite -k {theirs}")).exits(0).stdout;
         assert!(expected.len() > 10);
@@ -184,6 +202,9 @@ fn tasks_start_while_stdin_is_open_and_count_for_resume() {
 
     let ran = stream(&pool, "run --each-row - -- touch {a}", &[("", "a,n\nx,1\n"), ("x", "a,n\n")]);
     ran.exits(0).says("stdin, line 3 repeats the header");
+
+    let job = "run -k --pipe --block 4B --shell -- cat; touch {}";
+    assert_eq!(stream(&pool, job, &[("", "a\nb\nc"), ("1", "\nd")]).exits(0).stdout, "a\nb\nc\nd");
 }
 
 #[test]
@@ -206,7 +227,17 @@ fn a_bad_line_later_on_is_named_and_stops_new_tasks() {
 #[test]
 fn an_endless_input_ends_with_the_job() {
     let pool = Pool::empty();
-    for source in ["--each-line -", "--each-row -"] {
+    for source in ["--each-line -", "--pipe --block 1kB"] {
         bash(&pool, &format!("yes | sapwood run -j1 --max-failures 1 {source} -- false")).exits(1);
     }
+}
+
+#[test]
+fn a_pool_takes_blocks_too() {
+    let pool = Pool::start(&["--slots", "2"]);
+    let script = "seq 30000 | sapwood submit --wait -k --pipe --block 20kB -- cat | cmp - <(seq 30000)
+        seq 9 | sapwood submit --pipe --block 6B --dry-run -- wc {}";
+    assert_eq!(bash(&pool, script).exits(0).stdout, "wc 1\nwc 2\nwc 3\n");
+    bash(&pool, "sapwood run --pipe -- cat").exits(2).says("no lines");
+    bash(&pool, "seq 9 | sapwood run --pipe --range 1..2 -- cat").exits(2).says("other items");
 }

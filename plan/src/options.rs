@@ -135,6 +135,12 @@ struct TypedJobOptions {
     /// One task per number, both ends included: 1..100, 001..100 or 0..100:5
     #[arg(long, value_name = "A..B", allow_hyphen_values = true, help_heading = "Items")]
     range: Vec<String>,
+    /// Cut stdin at line ends into blocks; each is one task's stdin
+    #[arg(long, help_heading = "Items")]
+    pipe: bool,
+    /// The most that a block of --pipe holds, unless one line is longer [default: 1MiB]
+    #[arg(long, value_name = "SIZE", value_parser = parse_size, requires = "pipe", help_heading = "Items")]
+    block: Option<u64>,
     #[command(flatten)]
     step: StepFlags,
     /// Where outputs land
@@ -203,7 +209,7 @@ impl FromArgMatches for JobOptions {
         add("range", typed.range, SourceOption::Range);
         sources.sort_by_key(|(position, _)| *position);
         let sources = sources.into_iter().map(|(_, source)| source).collect();
-        let pipe = None;
+        let pipe = typed.pipe.then(|| typed.block.unwrap_or(1 << 20));
         let TypedJobOptions { step, job, out, overwrite, dry_run, workflow, command, .. } = typed;
         Ok(JobOptions { sources, pipe, step, job, out, overwrite, dry_run, workflow, command })
     }

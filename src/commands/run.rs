@@ -36,7 +36,7 @@ pub struct Args {
     #[arg(long, short = 'j', value_name = "S")]
     slots: Option<Slots>,
     /// Do only what has not yet succeeded in this folder
-    #[arg(long)]
+    #[arg(long, conflicts_with = "pipe")]
     resume: bool,
     /// Where successes are remembered and tasks run [default: under $XDG_STATE_HOME/sapwood/runs]
     #[arg(long, env = "SAPWOOD_STATE", value_name = "DIR")]

@@ -29,10 +29,10 @@ pub struct Args {
     #[arg(long)]
     wait: bool,
     /// Take more tasks, by --job, until `sapwood close`; it may begin with no command
-    #[arg(long, conflicts_with_all = ["wait", "to_job"])]
+    #[arg(long, conflicts_with_all = ["wait", "to_job", "pipe"])]
     open: bool,
     /// Add the tasks to this open job; --wait then waits for them only
-    #[arg(long = "job", value_name = "JOB")]
+    #[arg(long = "job", value_name = "JOB", conflicts_with = "pipe")]
     to_job: Option<String>,
     #[command(flatten)]
     delivery: DeliveryArgs,
