@@ -208,7 +208,9 @@ impl Hub {
         match heard {
             Heard::Messages(messages) => {
                 let now = self.clock.now();
-                self.machine.uplink_mut().observe_rtt(link, child.wire.connection.min_rtt());
+                let path = child.wire.connection.stats().path;
+                self.machine.uplink_mut().observe_rtt(link, path.min_rtt);
+                self.machine.uplink_mut().observe_loss(link, path.lost_packets, path.sent_packets);
                 for message in messages {
                     self.machine.step(now, Event::FromChild(link, message));
                 }

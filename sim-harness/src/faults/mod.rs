@@ -48,7 +48,7 @@ pub fn run_seed(seed: u64, trace: bool) -> Result<Tally, SeedFailure> {
     let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::default());
     let outcome = catch_unwind(AssertUnwindSafe(|| World::new(seed, trace)?.run()));
     outcome
-        .map_or_else(|_| Err(Violation("a panic".to_owned())), |verdict| Ok(verdict?))
+        .map_or_else(|_| Err(Violation("a panic".to_owned())), |verdict| verdict)
         .map_err(|violation| SeedFailure { seed, violation })
 }
 
