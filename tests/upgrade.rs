@@ -30,14 +30,18 @@ macro_rules! next_records {
     )*};
 }
 next_records! {
-    NextFile { path: String, executable: bool, content: Option<SentContent>, mode: u32 }
+    NextFile {
+        path: String, executable: bool, content: Option<SentContent>, mode: Option<u32>,
+        modified: Option<i64>, owner: u32
+    }
     NextSpec {
         argv: Vec<String>, env: Vec<(String, String)>, inputs: Vec<NextFile>, outputs: Vec<u32>,
-        cwd: Option<String>, timeout: Option<Duration>, mode: (u32, u32), stdin: String
+        cwd: Option<String>, timeout: Option<Duration>, mode: (u32, u32), stdin: Option<SentContent>,
+        image: Option<String>, max_memory: Option<u64>, umask: String
     }
     NextTask {
         id: AttemptId, attempt: u32, kind: KindId, needs: Option<Slots>, priority: (i64, u64),
-        estimate: Option<Duration>, route: Option<NodeId>, gang: Option<u32>, spec: NextSpec, image: String
+        estimate: Option<Duration>, route: Option<NodeId>, gang: Option<u32>, spec: NextSpec, owner: String
     }
     NextOutcome {
         end: (u32, Vec<u8>), stdout: SentContent, stderr: SentContent, outputs: Vec<NextFile>,
@@ -175,14 +179,15 @@ fn file() -> NextFile {
         path: "in".into(),
         executable: false,
         content: Some(Content::Inline(b"text".into())),
-        mode: 0o640,
+        owner: 640,
+        ..NextFile::default()
     }
 }
 
 fn task(script: &str) -> NextTask {
     let argv = ["sh", "-c", script].map(String::from).into();
-    let spec = NextSpec { argv, inputs: vec![file()], stdin: "words".into(), ..NextSpec::default() };
-    NextTask { id: ID, attempt: 1, kind: KIND, spec, image: "debian".into(), ..NextTask::default() }
+    let spec = NextSpec { argv, inputs: vec![file()], umask: "027".into(), ..NextSpec::default() };
+    NextTask { id: ID, attempt: 1, kind: KIND, spec, owner: "lab".into(), ..NextTask::default() }
 }
 
 #[test]

@@ -71,6 +71,19 @@ impl Root {
         Ok(id)
     }
 
+    /// Lends more files to the store, ahead of the `Client::append` that names them.
+    pub fn lend(&self, loans: Vec<(Blob, LocalFile)>) {
+        let (done, wait) = std::sync::mpsc::channel();
+        let lend = move |actor: &mut Actor| {
+            loans.into_iter().for_each(|(blob, file)| actor.hub.store.lend(blob, file.path, file.modified));
+            actor.driver.inputs_added();
+            let _ = done.send(());
+        };
+        if self.service.calls.blocking_send(Box::new(lend)).is_ok() {
+            let _ = wait.recv();
+        }
+    }
+
     /// These tasks' outputs and logs are with the user now, so the root may delete its copies.
     pub fn landed(&self, job: JobId, tasks: Vec<TaskIndex>) {
         let _ =

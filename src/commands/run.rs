@@ -169,7 +169,8 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
         Delivery::new(&client, id, plan.len(), landing, args.delivery.options(Some(refuge.clone())));
     delivery.skip(&skipped);
     let is_read_again = stream.is_some() && (table.is_some() || args.html.is_some());
-    let parts = Parts::new(&is_stopping, args.delivery.keep_order, is_read_again.then(|| Plan::clone(&plan)));
+    let parts =
+        Parts::new(&root, &is_stopping, args.delivery.keep_order, is_read_again.then(|| Plan::clone(&plan)));
     let name = |task| parts.name(task).unwrap_or_else(|| plan.task_name(task));
     let mut terminal = Terminal::new(json, &args.delivery, &name);
     let watch = Watch {

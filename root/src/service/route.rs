@@ -6,6 +6,7 @@ use super::refusal::{Answered, refused};
 use crate::actor::Actor;
 use crate::api::{PAGE_MAX, Reply, Request};
 use crate::scheduler::CANCELLED;
+use sapwood_node::runner::despite_shortage;
 use sapwood_protocol::node::Event;
 use std::sync::Arc;
 
@@ -50,7 +51,8 @@ impl Service {
             }
             Request::Peek { job, task, stderr } => self.peek(job, task, stderr).await,
             Request::Verify(blob) => {
-                let verified = self.blocking(move |service| Ok(service.store.verify(blob))).await?;
+                let verified =
+                    self.blocking(move |service| Ok(despite_shortage(|| service.store.verify(blob)))).await?;
                 if verified.is_err() {
                     self.with(move |actor| actor.hub.step(Event::BlobLost(blob))).await?;
                 }

@@ -5,6 +5,7 @@ use sapwood_client::record::TaskRecord;
 use sapwood_client::resume::{Copies, Key};
 use sapwood_plan::{LocalFile, Piece, Plan, Sources};
 use sapwood_protocol::{Blob, FileEntry, TaskIndex};
+use sapwood_root::Root;
 use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -38,6 +39,7 @@ struct State {
 }
 
 pub struct Parts<'a> {
+    root: &'a Root,
     is_stopping: &'a AtomicBool,
     keeps_order: bool,
     state: Mutex<State>,
@@ -45,8 +47,13 @@ pub struct Parts<'a> {
 
 impl<'a> Parts<'a> {
     /// All parts are appended to `whole`, if it is given.
-    pub fn new(is_stopping: &'a AtomicBool, keeps_order: bool, whole: Option<Plan>) -> Parts<'a> {
-        Parts { is_stopping, keeps_order, state: Mutex::new(State { whole, ..State::default() }) }
+    pub fn new(
+        root: &'a Root,
+        is_stopping: &'a AtomicBool,
+        keeps_order: bool,
+        whole: Option<Plan>,
+    ) -> Parts<'a> {
+        Parts { root, is_stopping, keeps_order, state: Mutex::new(State { whole, ..State::default() }) }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -102,6 +109,7 @@ impl Consumer for Parts<'_> {
     }
 
     fn expect(&self, first: TaskIndex, piece: &Piece, files: &[(Blob, LocalFile)]) {
+        self.root.lend(files.to_vec());
         let (plan, hashes) = (piece.plan.clone(), files.iter().map(|(blob, _)| *blob).collect());
         let (copies, left) = (Copies::new(&plan), plan.len());
         let mut state = self.state();
