@@ -259,6 +259,7 @@ fn a_preempted_job_is_replayed_once() {
     let log = Log::parse(&[(100, 1), (60, 2), (40, 3), (5, 4)].map(line).concat()).unwrap();
     assert_eq!(log.records.iter().map(|record| record.runtime).collect::<Vec<_>>(), [100.0]);
     assert_eq!(log.skipped.count(), 3);
+    assert_eq!(Log::parse(&line((60, 2))).unwrap().records.len(), 1, "an exit code of 2");
 }
 
 #[test]

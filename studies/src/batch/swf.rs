@@ -8,7 +8,7 @@ pub(super) fn parse(text: &str) -> Log {
     let mut log = Log::default();
     let mut nodes = None;
     let mut fields = Vec::with_capacity(FIELDS);
-    let mut has_begun = false;
+    let (mut has_begun, mut last_job) = (false, None);
     for (line, number) in text.lines().map(str::trim).zip(1..) {
         if let Some(comment) = line.strip_prefix([';', '#']) {
             log.processors = log.processors.or(header_count(comment, "MaxProcs"));
@@ -19,7 +19,8 @@ pub(super) fn parse(text: &str) -> Log {
         // Above the first job there may be a title, or names for the columns.
         has_begun = has_begun || fields.iter().filter(|field| field.parse::<f64>().is_ok()).count() > 3;
         if has_begun && fields.iter().any(|field| !field.is_empty()) {
-            log.add(record(&fields, number), number);
+            let is_same_job = last_job.replace(fields[0]) == Some(fields[0]);
+            log.add(record(&fields, number, is_same_job), number);
         }
     }
     log.processors = log.processors.or(nodes);
@@ -49,7 +50,7 @@ fn split<'a>(line: &'a str, fields: &mut Vec<&'a str>) {
     }
 }
 
-fn record(fields: &[&str], line: usize) -> Result<Record, RecordError> {
+fn record(fields: &[&str], line: usize, is_same_job: bool) -> Result<Record, RecordError> {
     if fields.len() != FIELDS {
         return Err(if fields.len() < FIELDS {
             RecordError::FewerFields(FIELDS)
@@ -63,8 +64,8 @@ fn record(fields: &[&str], line: usize) -> Result<Record, RecordError> {
         Err(_) => Err(RecordError::NotANumber(position, name)),
     };
     let status = field(11, "status")?;
-    // Such a job also has a line for the whole of it.
-    if status.is_some_and(|status| (2.0..=4.0).contains(&status)) {
+    // The parts follow the line for the whole job. Some logs keep exit codes here, so the status alone says nothing.
+    if is_same_job && status.is_some_and(|status| (2.0..=4.0).contains(&status)) {
         return Err(RecordError::Part);
     }
     let submit = field(2, "submit time")?.ok_or(RecordError::Missing("submit time"))?;
