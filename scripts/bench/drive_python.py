@@ -47,9 +47,9 @@ def same(value: int) -> int:
     return value
 
 
-def sample(array: Any, number: int) -> float:
-    """Reads from every page of the array."""
-    return float(array[number % 100 :: 100].sum())
+def sample(array: Any, number: int) -> int:
+    """Reads from every page of the array. A sum of floats could depend on where the array lies."""
+    return int(array[number % 100 :: 100].sum())
 
 
 def warm(order: Order) -> Farm:
@@ -82,7 +82,7 @@ def first(order: Order) -> Figures:
 
 
 def array(order: Order) -> Figures:
-    numbers = import_module("numpy").random.default_rng(1).random(order.size // 8)
+    numbers = import_module("numpy").random.default_rng(1).integers(1 << 40, size=order.size // 8)
     farm = start(order, sample)
     assert farm.share
     farm.gather([farm.submit(numbers[:100], number) for number in range(WARMING_CALLS)])
