@@ -20,7 +20,6 @@ from bench.network import Host, cable
 from bench.pool import Pool
 from bench.processes import MB, Failure, Run, fresh_run, random_file
 from playwright.sync_api import sync_playwright  # type: ignore[import-not-found,unused-ignore]
-
 from watch import QUIET_BROWSER
 
 LINK_MBIT_S = 4

@@ -3,6 +3,7 @@
 use super::environment::Variables;
 use super::fault::Fault;
 use super::folder::Folder;
+use super::gpus::GpuMaker;
 use super::marks::MARK;
 use rustix::fs::{Access, access};
 use std::collections::BTreeMap;
@@ -24,12 +25,6 @@ const NOT_FOR_PODMAN: [&str; 10] =
 pub struct Runtimes {
     apptainer: Option<PathBuf>,
     podman: Option<PathBuf>,
-}
-
-#[derive(Clone, Copy)]
-pub enum GpuMaker {
-    Nvidia,
-    Amd,
 }
 
 /// A task, as far as a container must know it.

@@ -1,6 +1,5 @@
 //! Which GPUs a task gets. The caller has counted them, so this never refuses.
 
-use super::container::GpuMaker;
 use super::detect::{CUDA, HIP, ROCR, amd_gpus};
 use crate::store::lock;
 use sapwood_protocol::Slots;
@@ -56,6 +55,12 @@ fn choose(load: &[u64], mut need: u64) -> Vec<(usize, u64)> {
         need -= part;
     }
     parts
+}
+
+#[derive(Clone, Copy)]
+pub enum GpuMaker {
+    Nvidia,
+    Amd,
 }
 
 impl GpuShare {

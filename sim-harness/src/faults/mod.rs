@@ -48,7 +48,7 @@ pub fn run_seed(seed: u64, trace: bool) -> Result<Tally, SeedFailure> {
     let _quiet = tracing::subscriber::set_default(tracing::subscriber::NoSubscriber::default());
     let outcome = catch_unwind(AssertUnwindSafe(|| World::new(seed, trace)?.run()));
     outcome
-        .map_or_else(|_| Err(Violation("a panic".to_owned())), |verdict| verdict)
+        .unwrap_or_else(|_| Err(Violation("a panic".to_owned())))
         .map_err(|violation| SeedFailure { seed, violation })
 }
 
