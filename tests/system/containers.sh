@@ -30,10 +30,19 @@ tmp_dir = "$work/podman"
 END
 printf '[storage]\ndriver = "vfs"\ngraphroot = "%s/images"\nrunroot = "%s/run"\n' "$work" "$work" >storage.conf
 
+has_package() { python3 -c "import sapwood" 2>/dev/null; }
+
 mkdir -p tree/{bin,etc,tmp,proc,sys,dev,root,var/tmp}
 busybox=$(command -v busybox)
 cp "$busybox" tree/bin/
-{ ldd "$busybox" 2>/dev/null || true; } | { grep -o '/[^ ]*' || true; } | xargs -r cp -L --parents -t tree
+programs=("$busybox")
+if has_package; then
+    library=$(python3 -c 'import sysconfig; print(sysconfig.get_path("stdlib"))')
+    programs+=("$(python3 -c 'import os, sys; print(os.path.realpath(sys.executable))')" "$library"/lib-dynload/*.so)
+    tar -chP --exclude test --exclude site-packages --exclude 'config-*' "$library" "${programs[1]}" | tar -xC tree 2>/dev/null
+    ln -s "${programs[1]}" tree/bin/python3
+fi
+{ ldd "${programs[@]}" 2>/dev/null || true; } | { grep -oP '\s\K/\S+' || true; } | sort -u | xargs -r cp -L --parents -t tree
 for name in sh cat sleep touch; do ln -s busybox "tree/bin/$name"; done
 touch tree/etc/{passwd,group}
 echo inside >tree/etc/where
@@ -67,6 +76,15 @@ check() {
         "$("${run[@]}" --range 1..2 --keep-order --persistent -- sh -c 'while read n; do echo $n$(cat /etc/where); done' | xargs)" \
         "1inside 2inside"
     same "a failure's code" "$("${run[@]}" -- sh -c 'exit 7' 2>&1 | grep -om1 'code 7' || true)" "code 7"
+    printf '[[task]]\nname = "a"\nimage = "%s"\ncommand = ["cat", "/etc/where"]\n' "$image" >flow.toml
+    same "a workflow's step" "$("$sapwood" run flow.toml)" inside
+    if has_package; then
+        same "a Python call" "$(SAPWOOD_BINARY=$sapwood python3 -c 'import sapwood, sys
+with sapwood.Executor(1) as pool:
+    print(pool.options(image=sys.argv[1]).submit(lambda: open("/etc/where").read()).result())' "$image")" inside
+    else
+        echo "skipped: the Python package is not installed"
+    fi
 
     "$sapwood" root --state "$runtime-root" --listen 127.0.0.1:0 --slots 1 >/dev/null 2>&1 &
     local root=$!
