@@ -84,7 +84,7 @@ pub fn conclude(core: &mut Core, copies: &[Arc<Finished>], width: u32) {
         }
         End::Exited(0) => match part.fault_in(id.task, &left_by(&record)) {
             Some(fault) => End::Failed(fault),
-            None if is_redone => return succeed_again(core, id, &record),
+            None if is_redone => return succeed_again(core, &copies[0], &record),
             None => return succeed(core, record, &copies[0], attempt),
         },
         end => end,
@@ -157,8 +157,10 @@ fn left_by(record: &TaskRecord) -> Cow<'_, [FileEntry]> {
 }
 
 /// It ran again only for its temporary outputs, and its first result stands.
-fn succeed_again(core: &mut Core, id: AttemptId, record: &TaskRecord) {
+fn succeed_again(core: &mut Core, first: &Finished, record: &TaskRecord) {
+    let id = first.id;
     remake::renew(core, id.job, id.task, &record.temporary);
+    stock::await_keeper(core, first);
     stock::choose(core, id);
     stock::reader_ended(core, id.job, id.task);
 }

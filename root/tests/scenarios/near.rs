@@ -43,6 +43,25 @@ fn a_result_from_outputs_that_were_not_recorded_does_not_count() {
 }
 
 #[test]
+fn outputs_made_from_files_that_were_thrown_away_are_not_kept() {
+    let mut play = Play::new();
+    play.step(
+        "join a 1; join b 1; submit flow:oo; ask 9; start 1.1 a; keeps 1.1 a; start 1.2 a; returned 1.1",
+    );
+    play.step("makes 1.1 b; run 1.2' a 0; commit");
+    assert_eq!(play.result(1, 2).outputs, []);
+}
+
+#[test]
+fn an_output_that_first_arrived_damaged_is_read_once_it_is_whole() {
+    check(expect![[r#"
+        join a 1; submit flow:oo; ask 9; start 1.1 a; keeps 1.1 a -> class k1 cpu=1, k1 is OnDemand, task 1.1, task 1.2
+        cancel 1; returned 1.2; retry 1; damaged 1.1 -> stop 1.1, stop 1.2, drop 1.1, 2 again
+        exit 1.1 0; commit -> task 1.2, saved 1.1 running (cancelled by the user), saved 1.1 waiting, saved 1.1 done, release 1.1
+    "#]]);
+}
+
+#[test]
 fn a_task_waits_for_its_node_unless_moving_is_quicker() {
     check(expect![[r#"
         join a 1; join b 1; link a 1; link b 1; submit flow:t3o; ask 9 k1 -> class k1 cpu=1, class k2 cpu=1, retire k2, k1 is OnDemand, task 1.1
@@ -67,8 +86,7 @@ fn a_last_task_goes_to_the_holder_whose_link_carries_its_output_soonest() {
                 [[task]]\nshell='true'\ninput=['part*']\noutput=['all']\n";
     for (links, fast) in [("link a 1; link b 9", "b"), ("link a 9; link b 1", "a")] {
         let mut play = Play::new();
-        play.step("join r 0");
-        ["a", "b"].into_iter().for_each(|name| play.join_below("r", name));
+        play.step("join r 0; below r a; below r b");
         play.step(links);
         // The first run shows the size of the output.
         play.submit(Arc::new(workflow(flow)), false);
@@ -114,6 +132,17 @@ fn files_that_turn_up_again_are_not_made_again() {
         gone 1.1; returned 1.2; wait 1; keeps 1.1 a -> recall 1.2, task 1.2 to a
         gone 1.1; returned 1.2; wait 5; start 1.1 b -> recall 1.2, task 1.1
         keeps 1.1' a -> stop 1.1, task 1.2 to a
+    "#]]);
+}
+
+#[test]
+fn a_result_that_overtakes_the_word_of_its_keeper_waits_for_it() {
+    check(expect![[r#"
+        join a 1; join b 1; submit flow:to; ask 9; run 1.1 a 0 -> class k1 cpu=1, k1 is OnDemand, task 1.1
+        keeps 1.1 b -> task 1.2 to b
+        gone 1.1; returned 1.2; wait 5 -> recall 1.2, task 1.1
+        run 1.1 a 0
+        keeps 1.1 b -> task 1.2 to b
     "#]]);
 }
 

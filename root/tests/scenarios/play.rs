@@ -107,9 +107,9 @@ impl Play {
         }
     }
 
-    /// With one slot, below a root that has joined too.
-    pub fn join_below(&mut self, root: &str, name: &str) {
-        let (parent, slots) = (Some(worker(root).node), Slots::cpus(1));
+    /// With one slot, below a node that has joined too.
+    fn join_below(&mut self, parent: &str, name: &str) {
+        let (parent, slots) = (Some(worker(parent).node), Slots::cpus(1));
         let member = Member { worker: worker(name), parent, name: name.into(), slots, ..Member::default() };
         self.hear(Up::Member(Arc::new(member)));
     }
@@ -210,6 +210,7 @@ impl Play {
                 let (worker, slots, name) = (worker(name), slots.parse().unwrap(), name[..1].to_owned());
                 self.hear(Up::Member(Arc::new(Member { worker, name, slots, ..Member::default() })));
             }
+            ["below", parent, name] => self.join_below(parent, name),
             ["leave", name] => self.hear(Up::Left(worker(name).node)),
             ["submit", ..] => self.submit(plan(&words[1..]), words.contains(&"open")),
             ["append", ..] => match self.scheduler.append(job(), plan(&words[2..]), Vec::new(), None) {
@@ -249,6 +250,11 @@ impl Play {
             ["gone", attempt] => {
                 let id = self.attempt(attempt).0;
                 self.hear(Up::Keep(KeepUp::Gone(id)));
+            }
+            ["damaged", attempt] => {
+                let id = self.attempt(attempt).0;
+                let kept = self.left_by(id);
+                kept.blobs().for_each(|blob| self.scheduler.input_lost(blob, "it is damaged"));
             }
             // The megabytes a second that the link to a node moves.
             ["link", node, rate] => {
