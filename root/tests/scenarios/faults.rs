@@ -82,6 +82,26 @@ fn a_cancel_and_a_retry_do_not_get_round_the_fence() {
 }
 
 #[test]
+fn after_a_restart_the_fence_ends_early_only_if_no_node_is_below_a_relay() {
+    check(expect![[r#"
+        join r 0; join a 1; submit 1 cwd=/shared; ask 9; commit -> class k1 cpu=1, task 1.1
+        restart; join r 0; join a 1; ask 9 -> class k2 cpu=1, task 1.1
+        commit; restart; join r 0; below r a; ask 9; wait 35 -> class k3 cpu=1
+        wait 1 -> task 1.1
+    "#]]);
+}
+
+#[test]
+fn a_cancel_and_a_retry_after_a_restart_do_not_get_round_the_fence() {
+    check(expect![[r#"
+        join a 1; submit 1 cwd=/shared; ask 9; commit; start 1.1 a; commit -> class k1 cpu=1, task 1.1
+        restart; cancel 1; start 1.1 a; join a 1; commit -> class k2 cpu=1, retire k2, stop 1.1, saved end of 1
+        retry 1; commit; ask 9; wait 35 -> 1 again, class k3 cpu=1
+        wait 1 -> task 1.1
+    "#]]);
+}
+
+#[test]
 fn older_jobs_wait_for_the_nodes_after_a_restart() {
     check(expect![[r#"
         join a 1; submit 2; ask 1; start 1.1 a; commit -> class k1 cpu=1, task 1.1
