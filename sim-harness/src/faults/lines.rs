@@ -41,13 +41,13 @@ impl World {
         };
         let workload = self.workload_of(lead).ok_or(Violation::of("a bundle of no job runs"))?;
         let fates = workload.tasks[lead.task as usize..][..=running.written as usize].to_vec();
-        let is_troubled = fates.iter().any(|&(_, fails)| fails) || self.hosts[at].full_until > self.now;
+        let is_troubled = fates.iter().any(|fate| fate.fails) || self.hosts[at].full_until > self.now;
         if !is_troubled && self.rng.random_bool(0.7) {
             return Ok(false);
         }
         let own = running.answers().unwrap_or_default().0;
         let lines = [&own[..]].into_iter().chain(followers(&running.task));
-        for ((line, (takes, _)), offset) in lines.zip(fates).zip(0..) {
+        for ((line, fate), offset) in lines.zip(fates).zip(0..) {
             let id = lead.follower(offset).ok_or(Violation::of("a line has no number"))?;
             let mode = Mode::Persistent { line: String::from_utf8_lossy(line).trim_end().to_owned() };
             let spec =
@@ -55,7 +55,7 @@ impl World {
             let task = Arc::new(Task { id, spec, ..Task::clone(&running.task) });
             let line = Running { task, written: 0, ..running.clone() };
             self.hosts[at].process.as_mut().map(|process| process.running.insert(id, line));
-            self.tell(at, takes, Local::TaskEnds(id));
+            self.tell(at, fate.takes, Local::TaskEnds(id));
         }
         let split = Finished { id: lead, split: running.written, ..Finished::default() };
         self.drive(at, |driver| driver.task_ended(split)).map(|_| true)

@@ -6,7 +6,7 @@ use super::root_process::RootProcess;
 use super::store::Stored as StoredBlob;
 use super::upgrade::new_field;
 use super::violation::{Verdict, Violation, violate};
-use super::workload::Workload;
+use super::workload::{Fate, Workload};
 use super::world::{Happening, Local, SILENCE, World};
 use rand::Rng;
 use rand::seq::IteratorRandom;
@@ -29,7 +29,7 @@ impl World {
     pub fn note_start(&mut self, task: &Task) -> Verdict<Duration> {
         let id = task.id;
         let workload = self.workload_of(id).ok_or(Violation::of("a task of no job starts"))?;
-        let (takes, fails) = workload.tasks[id.task as usize];
+        let Fate { takes, fails, .. } = workload.tasks[id.task as usize];
         let settings = &workload.plan.steps[workload.plan.step_of(id.task)].settings;
         // A node that moves hands back a copy that has not started, and that ends the other copies.
         let may_lose_a_copy = task.gang.is_some() && self.has_moves;

@@ -76,9 +76,9 @@ impl World {
         else {
             return Ok(());
         };
-        let fate =
-            self.workload_of(id).map(|it| (it.tasks[id.task as usize].1, it.output_bytes, it.output_seed));
-        let (fails, size, seed) = fate.unwrap_or((true, 0, None));
+        let fate = self.workload_of(id).map(|it| (it.tasks[id.task as usize], it.output_seed));
+        let (fails, size, seed) =
+            fate.map_or((true, 0, None), |(it, seed)| (it.fails, it.output_bytes, seed));
         let mut same_each_time = seed.map(|seed| StdRng::seed_from_u64(seed ^ u64::from(id.task)));
         let spec = &running.task.spec;
         let end = match (running.is_stopped, fails) {

@@ -122,12 +122,18 @@ output = ["sum"]
 /// Every pool has these on some node, so that every job can end.
 pub const FULL_SLOTS: &str = "cpu=3,gpu=1";
 
+#[derive(Clone, Copy)]
+pub struct Fate {
+    pub takes: Duration,
+    pub fails: bool,
+    /// Of each of its outputs.
+    pub output_bytes: u64,
+}
+
 pub struct Workload {
     /// With all that it fans out to.
     pub plan: Arc<Plan>,
-    /// How long each task takes, and whether it fails.
-    pub tasks: Vec<(Duration, bool)>,
-    pub output_bytes: u64,
+    pub tasks: Vec<Fate>,
     /// If its tasks leave the same bytes each time that they run.
     pub output_seed: Option<u64>,
     /// How it is handed in. With more than one, the job is open until the last.
@@ -184,12 +190,18 @@ impl Workload {
         // Only quick lines are bundled.
         let typical = if plan.steps[0].settings.persistent { Duration::from_micros(100) } else { typical };
         let failing = pick(rng, &[0.0, 0.0, 0.1, 1.0]);
-        let task = |_| (typical.mul_f64(rng.random_range(0.2..2.0)), rng.random_bool(failing));
+        // A small output can overtake the large one that it was made from.
+        let scales = pick(rng, &[&[1.0][..], &[0.02, 1.0, 3.0]]);
+        let task = |_| Fate {
+            takes: typical.mul_f64(rng.random_range(0.2..2.0)),
+            fails: rng.random_bool(failing),
+            output_bytes: (output_bytes as f64 * pick(rng, scales)) as u64,
+        };
         let (tasks, plan) = ((0..whole.as_ref().unwrap_or(&plan).len()).map(task).collect(), Arc::new(plan));
         let parts = cut_up(rng, &plan, &files, output_bytes);
         let plan = whole.map_or(plan, Arc::new);
         let output_seed = rng.random_bool(0.3).then(|| rng.random());
-        Ok(Workload { tasks, plan, output_bytes, output_seed, parts })
+        Ok(Workload { tasks, plan, output_seed, parts })
     }
 
     /// What the task prints when it succeeds. A line is its number within its part.
@@ -200,7 +212,8 @@ impl Workload {
 
     /// Whether the task can succeed: neither it nor anything that it depends on fails.
     pub fn can_succeed(&self, task: TaskIndex) -> bool {
-        !self.tasks[task as usize].1 && self.plan.parents(task).iter().all(|&parent| self.can_succeed(parent))
+        !self.tasks[task as usize].fails
+            && self.plan.parents(task).iter().all(|&parent| self.can_succeed(parent))
     }
 }
 
