@@ -5,10 +5,11 @@
 
 use clap::Parser;
 use rayon::prelude::*;
-use sapwood_sim_harness::sim::ensemble::{Ensemble, FIRST_WINDOW};
+use sapwood_sim_harness::sim::ensemble::{Ensemble, onset};
 use sapwood_sim_harness::topology::Topology;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::convert::Infallible;
 use std::time::Duration;
 
 const TASKS: usize = 10_000;
@@ -157,9 +158,8 @@ fn run(tree: &Topology, reading: Reading) -> (Option<usize>, usize) {
     let mut times: Vec<f64> = std::iter::from_fn(|| model.next_result()).take(COUNTED_AT).collect();
     let most_tasks = model.nodes.iter().map(|node| node.most_tasks).max().unwrap_or(0);
     times.extend(std::iter::from_fn(|| model.next_result()));
-    let optimum = tree.bound().rate * (1.0 - 1e-9);
-    let is_optimal = |&window: &usize| window as f64 >= optimum * (times[2 * window - 1] - times[window - 1]);
-    ((FIRST_WINDOW..=TASKS / 2).filter(is_optimal).nth(1).map(|window| 2 * window), most_tasks)
+    let Ok(onset) = onset::<Infallible>(tree, TASKS, |done| Ok(times[done - 1]));
+    (onset, most_tasks)
 }
 
 fn median(mut values: Vec<usize>) -> usize {

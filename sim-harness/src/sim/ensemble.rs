@@ -12,7 +12,7 @@ use sapwood_protocol::{Lookahead, Ports, Tuning};
 use serde::Serialize;
 
 /// Windows up to this one still show the start-up.
-pub const FIRST_WINDOW: usize = 301;
+const FIRST_WINDOW: usize = 301;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]
@@ -78,22 +78,29 @@ pub struct Tally {
     pub median_onset: Option<usize>,
 }
 
-/// The tasks done at the onset of the optimal steady state, if there is one, and the most buffers at a node.
-/// The onset is the second window, from task x to task 2x with x over 300, whose rate reaches the bound.
-fn onset(tree: &Topology, tuning: Tuning, tasks: u32) -> anyhow::Result<(Option<usize>, u64)> {
+/// The tasks done at the onset of the optimal steady state: the second window, from task x to task 2x with x over 300,
+/// whose rate reaches the bound. `done_at` gives the time by which so many tasks are done.
+pub fn onset<E>(
+    tree: &Topology,
+    tasks: usize,
+    mut done_at: impl FnMut(usize) -> Result<f64, E>,
+) -> Result<Option<usize>, E> {
     let optimum = tree.bound().rate * (1.0 - 1e-9);
-    let mut pool: Pool<Fluid> = Pool::new(tree, Settings { tasks, tuning, ..Settings::default() });
     let mut hits = 0;
-    let mut onset = None;
-    for window in FIRST_WINDOW..=tasks as usize / 2 {
-        pool.run_until(2 * window)?;
-        let seconds = pool.finishes()[2 * window - 1].0 - pool.finishes()[window - 1].0;
-        hits += u32::from(window as f64 >= optimum * seconds);
+    for window in FIRST_WINDOW..=tasks / 2 {
+        hits += u32::from(window as f64 >= optimum * (done_at(2 * window)? - done_at(window)?));
         if hits == 2 {
-            onset = Some(2 * window);
-            break;
+            return Ok(Some(2 * window));
         }
     }
+    Ok(None)
+}
+
+/// The onset, and the most buffers at a node by then.
+fn run_tree(tree: &Topology, tuning: Tuning, tasks: u32) -> anyhow::Result<(Option<usize>, u64)> {
+    let mut pool: Pool<Fluid> = Pool::new(tree, Settings { tasks, tuning, ..Settings::default() });
+    let done_at = |done: usize| pool.run_until(done).map(|()| pool.finishes()[done - 1].0);
+    let onset = onset(tree, tasks as usize, done_at)?;
     Ok((onset, pool.machines_mut().map(|(_, machine)| machine.buffers()).max().unwrap_or(0)))
 }
 
@@ -107,7 +114,7 @@ impl Ensemble {
 
     /// Every policy meets the same trees, whatever the number of threads.
     pub fn run(&self, policy: Policy) -> anyhow::Result<Tally> {
-        let one = |number: u32| onset(&self.tree(number), policy.tuning(self.buffers), self.tasks);
+        let one = |number: u32| run_tree(&self.tree(number), policy.tuning(self.buffers), self.tasks);
         let outcomes: Vec<_> = (0..self.trees).into_par_iter().map(one).collect::<anyhow::Result<_>>()?;
         let mut onsets: Vec<usize> = outcomes.iter().filter_map(|&(onset, _)| onset).collect();
         onsets.sort_unstable();
