@@ -67,6 +67,21 @@ fn links_are_measured_and_filled_on_busy_hosts() {
 }
 
 #[test]
+fn jitter_longer_than_a_chunk_does_not_make_a_link_look_slow() {
+    let tree = case("cases/fork", "");
+    for seed in 1..=3 {
+        let settings =
+            Settings { tasks: 700, jitter: Duration::from_millis(15), seed, ..Settings::default() };
+        let run = simulate(&tree, settings).unwrap();
+        for (seen, node) in run.nodes.iter().zip(&tree.nodes).skip(1) {
+            let share = seen.link.unwrap().bytes_per_s.unwrap() / node.bytes_per_s;
+            assert!((0.6..1.2).contains(&share), "{} in seed {seed}: {share}", node.name);
+        }
+        assert!(run.ratio() > 0.95, "seed {seed}: {}", run.ratio());
+    }
+}
+
+#[test]
 fn a_very_slow_worker_does_not_hold_up_the_end_of_a_job() {
     let makespan = |links: &[u32]| {
         let worker = |mbit| {

@@ -279,6 +279,16 @@ impl Window {
         }
     }
 
+    /// Returns how much longer than the quickest one a confirmation took to come back, as far as that can be jitter.
+    /// More is a receiver that holds them back because its disk is behind, and that does limit the lane.
+    fn note_return(&mut self, back: f64, gap: f64) -> f64 {
+        let least = self.least_return.map_or(back, |least| back.min(least + gap * CLOCK_DRIFT));
+        self.least_return = Some(least);
+        let late = (back - least).min(JITTER_S_MAX);
+        self.return_jitter += (late - self.return_jitter) * 0.05;
+        late
+    }
+
     /// Returns the size of the oldest chunk, which is the one confirmed.
     pub fn confirm(&mut self, now: f64, arrived: Time, overlap: u32, has_room: bool) -> Option<u64> {
         let mut chunk = self.flight.pop_front()?;
@@ -289,15 +299,15 @@ impl Window {
         self.least_rtt = self.least_rtt.min(round_trip);
         // The link worked on it since it was sent or since the one before arrived, whichever is later.
         let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
-        let took = gap.min(round_trip - self.least_rtt).max(chunk.bytes as f64 * 1e-10);
+        let late_return = self.note_return(now - arrived.as_secs_f64(), gap);
+        // The way out has about the jitter of the way back. Counted as the link's time, it would lower the rate until
+        // the chunks are paced so far apart that they time nothing else.
+        let since_sent = round_trip - self.least_rtt - late_return - self.return_jitter;
+        let took = gap.min(since_sent).max(chunk.bytes as f64 * 1e-10);
         self.measure(now, chunk, gap, took);
         if has_room && chunk.overlap > 1 {
             self.estimator.add_unhindered(chunk.bytes, took);
         }
-        let back = now - arrived.as_secs_f64();
-        let least = self.least_return.map_or(back, |least| back.min(least + gap * CLOCK_DRIFT));
-        self.least_return = Some(least);
-        self.return_jitter += ((back - least).min(JITTER_S_MAX) - self.return_jitter) * 0.05;
         if chunk.leads {
             let extra = round_trip - self.least_rtt - chunk.bytes as f64 / self.rate();
             let extra = extra.clamp(0.0, 2.0 * JITTER_S_MAX);
