@@ -2,6 +2,7 @@
 
 mod capacity;
 mod executor;
+mod load;
 pub mod member;
 mod messages;
 mod poller;
@@ -16,6 +17,7 @@ use crate::report::{Moved, NodeRecord, Processes, Run, Span};
 use crate::sim::Settings;
 use crate::topology::{Change, Topology, Ways};
 use anyhow::{Context, bail};
+use load::CoreTime;
 use messages::{FOLDER_PREFIX, Job, MemberConfig, Notice, Order, Report, Role, unix_s};
 use processes::MemberProcesses;
 use relay::Relay;
@@ -209,7 +211,9 @@ impl Emulation<'_> {
         self.members.order(topology.root(), Order::Submit).await;
         self.run_until(Run::steady_start(tasks)).await?;
         self.order_all(Order::RecordTurns).await;
+        let cores_before = CoreTime::now();
         self.run_until(Run::steady_end(tasks)).await?;
+        let cores_busy = CoreTime::now().and_then(|now| now.busy_share_since(cores_before?));
         let steady = self.collect_reports().await?;
         let topology = topology.with_parents(&self.parents);
         self.run_until(tasks).await?;
@@ -262,6 +266,7 @@ impl Emulation<'_> {
         let count = self.ready.iter().filter(|&&ready| ready).count();
         let processes = Processes {
             count,
+            cores_busy,
             memory_max: memory_of(false, |report| report.memory),
             own_memory_max: memory_of(false, |report| report.own_memory),
             root_memory: memory_of(true, |report| report.memory),

@@ -39,6 +39,7 @@ impl Run {
         if let Some(processes) = &self.processes {
             document["processes"] = processes.count.into();
             document["late_timers"] = processes.late_timers.into();
+            document["cores_busy"] = processes.cores_busy.into();
             document["overloaded"] = processes.overloaded().into();
             document["memory_max_bytes"] = processes.memory_max.into();
             document["own_memory_max_bytes"] = processes.own_memory_max.into();

@@ -44,12 +44,17 @@ pub struct Moved {
     pub why: String,
 }
 
+/// Beyond this, processes wait for a core about as long as a chunk takes.
+const CORES_BUSY_MAX: f64 = 0.8;
+
 /// What only a run of real processes has.
 #[derive(Clone, Debug, Default)]
 pub struct Processes {
     pub count: usize,
     pub timers: u64,
     pub late_timers: u64,
+    /// The share of all cores' time that was in use during the steady stretch, where the system tells.
+    pub cores_busy: Option<f64>,
     /// The largest peak of resident memory below the root, and the root's, where the system tells.
     pub memory_max: Option<u64>,
     pub root_memory: Option<u64>,
@@ -59,7 +64,7 @@ pub struct Processes {
 
 impl Processes {
     pub(super) fn overloaded(&self) -> bool {
-        self.late_timers * 20 > self.timers
+        self.late_timers * 20 > self.timers || self.cores_busy.is_some_and(|share| share > CORES_BUSY_MAX)
     }
 }
 

@@ -69,14 +69,18 @@ impl Run {
             ));
         }
         if let Some(processes) = &self.processes {
-            let Processes { count, timers, late_timers, memory_max, .. } = processes;
+            let Processes { count, timers, late_timers, cores_busy, memory_max, .. } = processes;
             let memory = memory_max
                 .map_or(String::new(), |bytes| format!(", the nodes with at most {} each", show_size(bytes)));
             lines.push(format!(
                 "{count} processes{memory}; {late_timers} of {timers} packets were delivered late."
             ));
             if processes.overloaded() {
-                lines.push("This machine was overloaded, so the rate is lower than the protocol's.".into());
+                let busy = cores_busy.map_or(String::new(), |it| format!(" (cores {:.0}% busy)", 100.0 * it));
+                lines.push(format!(
+                    "This machine was overloaded{busy}, so the rate may be lower than the protocol's. \
+                     `sapwood sim tree` needs no idle machine."
+                ));
             }
         }
         lines
