@@ -102,3 +102,16 @@ fn the_learner_is_told_what_a_jobs_tasks_took_and_not_how_long_it_had_slots() {
     let seen = play.stored.memos.lessons.window.iter().map(|(_, arrival)| arrival.work_s);
     assert_eq!(Vec::from_iter(seen), [2.0]);
 }
+
+#[test]
+fn valued_jobs_that_contend_get_no_task_that_is_then_recalled() {
+    for (slots, needs) in (3..=7).flat_map(|slots| [(slots, 1), (slots, 2)]) {
+        let mut play = Play::new();
+        play.step(&format!("join a {slots}; submit 1 value=90 deadline=100"));
+        play.step(&format!("submit 20 cpu={needs} value=5 deadline=1000; wait 1"));
+        assert!(play.step("ask 1 k1").contains(&"task 1.1".to_owned()));
+        let said = play.step(&format!("ask 20 k{needs}; wait 1"));
+        assert!(said.iter().any(|it| it.starts_with("task 2.")), "{slots} slots: {said:?}");
+        assert!(!said.iter().any(|it| it.starts_with("recall")), "{slots} slots: {said:?}");
+    }
+}

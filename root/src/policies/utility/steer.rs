@@ -42,10 +42,13 @@ impl Steerer {
         let (capacity, count) = (ranking.capacity(), ranking.in_order().count());
         let (mut spare, mut spare_bytes) = (f64::from(capacity.slots), capacity.storage);
         let (mut last_holder, mut least_priority) = (None, i32::MAX);
+        // A quota that fell as its own job filled it would have tasks handed out and recalled without end.
+        let mut left_to_last = spare;
         let depth = |valued: &Valued| (BUFFER_S / valued.shape.task_s).clamp(1.0, DEPTH_MAX) as u32;
         for (id, valued) in ranking.in_order().take_while(|(_, valued)| valued.width > 0) {
             let Some(job) = view.jobs.get(&id) else { continue };
             let tasks = job.attempts().div_ceil(depth(valued));
+            left_to_last = spare;
             spare -= (f64::from(tasks) * valued.shape.weight).min(valued.width.into());
             (last_holder, least_priority) = (Some(id), least_priority.min(job.plan.settings.priority));
         }
@@ -63,7 +66,7 @@ impl Steerer {
                     };
                     shape.tasks_in(spare).min(stored.try_into().unwrap_or(u32::MAX))
                 }
-                width if last_holder == Some(id) => shape.tasks_in(f64::from(width) + spare.max(0.0)).max(1),
+                width if last_holder == Some(id) => shape.tasks_in(left_to_last.max(width.into())).max(1),
                 width => shape.tasks_in(width.into()).max(1),
             };
             let quota = tasks.saturating_mul(depth(valued));
