@@ -172,8 +172,9 @@ pub fn run(mut args: Args, json: bool) -> Result<Exit> {
     let nodes = args.hosts.borrow(&root.client())?;
     // These are copied, not lent: the tasks that do run again land in their places.
     earlier::send(&root.client(), &offered)?;
-    let (client, id) = (root.client(), root.submit_in_place(job)?);
+    // Tasks may be running before the submission has returned.
     is_stopping.store(false, Ordering::Relaxed);
+    let (client, id) = (root.client(), root.submit_in_place(job)?);
     let refuge = runs.folder.join(format!("kept-{}", std::process::id()));
     let mut delivery =
         Delivery::new(&client, id, plan.len(), landing, args.delivery.options(Some(refuge.clone())));
