@@ -109,16 +109,31 @@ async fn stopping_ends_grandchildren_even_one_that_ignores_sigterm() {
 }
 
 #[tokio::test]
-async fn a_stopped_task_may_tidy_up_and_one_not_yet_started_never_starts() {
+async fn a_stopped_task_may_tidy_up() {
     let mut rig = Rig::new();
     let id = rig.start(shell("trap 'echo tidy; exit' TERM; echo ready; while :; do sleep 0.02; done"));
     rig.lines_from(id, false, 1).await;
     rig.runner.stop(id);
     let outcome = rig.next().await.outcome;
     assert_eq!(rig.text(&outcome.stdout), "ready\ntidy\n");
-    let id = rig.start(shell("echo started"));
+}
+
+#[cfg(target_os = "linux")]
+#[tokio::test]
+async fn a_task_that_is_stopped_while_it_waits_to_start_never_starts() {
+    let mut rig = Rig::new();
+    let program = rig.dir.path().join("echo");
+    std::fs::copy("/bin/echo", &program).unwrap();
+    let spec = command(&[program.to_str().unwrap(), "started"]);
+    // The runner has its own thread. It cannot start a program that is open for writing, so the stop comes first.
+    let writer = std::fs::File::options().append(true).open(&program).unwrap();
+    let id = rig.start(spec.clone());
     rig.runner.stop(id);
     assert_eq!(rig.next().await.outcome, sapwood_protocol::Outcome::of(End::Stopped));
+    rig.start(spec);
+    drop(writer);
+    let outcome = rig.next().await.outcome;
+    assert_eq!(rig.text(&outcome.stdout), "started\n");
 }
 
 #[cfg(target_os = "linux")]
