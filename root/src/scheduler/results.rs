@@ -160,8 +160,7 @@ fn left_by(record: &TaskRecord) -> Cow<'_, [FileEntry]> {
 fn succeed_again(core: &mut Core, first: &Finished, record: &TaskRecord) {
     let id = first.id;
     remake::renew(core, id.job, id.task, &record.temporary);
-    stock::await_keeper(core, first);
-    stock::choose(core, id);
+    stock::choose_for(core, first, id);
     stock::reader_ended(core, id.job, id.task);
 }
 
@@ -188,8 +187,7 @@ fn succeed(core: &mut Core, mut record: TaskRecord, first: &Finished, attempt: O
     record.tries.started = job.tries.remove(&task).map_or(1, |tries| tries.started.max(1)) + rivals;
     record_end(core, id, record);
     early::confirm(core, id, task);
-    stock::await_keeper(core, first);
-    stock::choose(core, winner);
+    stock::choose_for(core, first, winner);
     note_result(core, id, task, Some(first.worker.node), true);
     metrics::counter!("sapwood_tasks_done_total").increment(1);
 }

@@ -45,8 +45,14 @@ fn reported(core: &mut Core, kept: Arc<Kept>) {
     }
 }
 
+/// Makes what `by` has left the files of its task, which has succeeded with the result `first`.
+pub fn choose_for(core: &mut Core, first: &Finished, by: AttemptId) {
+    await_keeper(core, first);
+    choose(core, by);
+}
+
 /// The result of a node that moves can overtake the word of a relay that has taken over its temporary files.
-pub fn await_keeper(core: &mut Core, Finished { id, worker, outcome }: &Finished) {
+fn await_keeper(core: &mut Core, Finished { id, worker, outcome }: &Finished) {
     if core.near.stocks.get(*id).is_none() && outcome.temporary.iter().any(|file| blob_of(file).is_some()) {
         let kept =
             Kept { id: *id, keeper: worker.node, temporary: outcome.temporary.clone(), ..Kept::default() };
@@ -56,7 +62,7 @@ pub fn await_keeper(core: &mut Core, Finished { id, worker, outcome }: &Finished
 }
 
 /// Makes what the attempt has left, if a node keeps it, the files of its task, which has succeeded.
-pub fn choose(core: &mut Core, by: AttemptId) {
+fn choose(core: &mut Core, by: AttemptId) {
     let Some(kept) = core.near.stocks.get(by).map(|stock| stock.kept.clone()) else { return };
     if let Some(other) = core.near.makers.get((by.job, by.task)).map(|maker| maker.by).filter(|&it| it != by)
     {
