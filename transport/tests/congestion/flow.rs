@@ -51,12 +51,15 @@ impl Flow {
     }
 
     fn pace(&mut self, now: Time, direction: Direction) {
-        let Some(path) = self.ends[PARENT].connection().map(|it| it.stats().path) else { return };
+        let Some(connection) = self.ends[PARENT].connection() else { return };
+        let path = connection.stats().path;
         let (lane, is_down) = (Lane { link: LINK, direction }, direction == Direction::Down);
         if self.uplink.ranked().is_empty() {
             self.uplink.add_link(now, LINK, path.min_rtt);
         }
-        self.uplink.observe_rtt(LINK, path.min_rtt);
+        if let Some(rtt) = sapwood_transport::least_rtt(connection.congestion_state().clone_box()) {
+            self.uplink.observe_rtt(LINK, rtt);
+        }
         self.uplink.observe_loss(LINK, path.lost_packets, path.sent_packets);
         while let Some(frame) = self.next_frame(PARENT) {
             self.write(CHILD, now, frame.chunk_bytes, !is_down);
@@ -86,6 +89,10 @@ impl Flow {
     pub fn loss(&self) -> f64 {
         let path = self.ends[PARENT].connection().unwrap().stats().path;
         path.lost_packets as f64 / path.sent_packets as f64
+    }
+
+    pub fn measured_rtt_ms(&self) -> f64 {
+        self.uplink.estimate(LINK).rtt.as_secs_f64() * 1e3
     }
 
     pub fn measured_bytes_per_s(&self) -> f64 {
@@ -130,14 +137,27 @@ impl Network {
         self.flows.iter().zip(before).map(|(flow, before)| (flow.received() - before) as f64 / most).collect()
     }
 
+    /// Both hosts note the time, lose their cores for `seconds`, and then read what has come.
+    pub fn preempt(&mut self, seconds: f64) {
+        self.ticks += 1;
+        let noted = self.now();
+        self.ticks += (seconds / TICK_S) as u32;
+        self.receive(noted);
+    }
+
+    fn receive(&mut self, noted: Instant) {
+        let seconds = self.seconds();
+        for from in [PARENT, CHILD] {
+            for (_, flow, packet) in self.paths[from].arrivals(seconds, self.shape) {
+                self.flows[flow].ends[1 - from].receive(noted, &packet);
+            }
+        }
+    }
+
     fn tick(&mut self) {
         self.ticks += 1;
         let (seconds, now, count) = (self.seconds(), self.now(), self.flows.len());
-        for from in [PARENT, CHILD] {
-            for (_, flow, packet) in self.paths[from].arrivals(seconds, self.shape) {
-                self.flows[flow].ends[1 - from].receive(now, &packet);
-            }
-        }
+        self.receive(now);
         // The flow that always came last to a full queue would take all the loss.
         for number in (0..count).map(|turn| (turn + self.ticks as usize) % count) {
             let flow = &mut self.flows[number];

@@ -59,6 +59,17 @@ fn jitter_is_not_taken_for_a_queue() {
 }
 
 #[test]
+fn a_host_that_loses_its_core_as_it_reads_does_not_take_the_path_for_a_queue() {
+    for load in [DOWN, UP] {
+        let mut network = started(Shape { loss: 0.01, ..FAR }, load, 5.0);
+        network.preempt(0.04);
+        assert_fills(&mut network, 6.0, 0.85);
+        let rtt_ms = network.flows[0].measured_rtt_ms();
+        assert!((150.0..155.0).contains(&rtt_ms), "{rtt_ms}, {load:?}");
+    }
+}
+
+#[test]
 fn another_flow_keeps_its_share() {
     for (queue_ms, load, seconds) in
         [(8.0, DOWN, 5.0), (8.0, Load::Bulk, 5.0), (200.0, DOWN, 5.0), (100.0, Load::Bulk, 12.0)]

@@ -8,23 +8,36 @@ const ARRIVALS_MIN: u32 = 6;
 const RTT_MEMORY: Duration = Duration::from_secs(5);
 const TOGETHER: Duration = Duration::from_micros(200);
 
+/// The least round trip that two arrivals in a row bear out.
+///
+/// quinn notes the time before it reads its socket. If the process loses its core in between, what arrives meanwhile
+/// seems quicker than the path allows. Against such a round trip, every later one would look like a queue.
 #[derive(Clone, Copy)]
 pub struct LeastRtt {
     since: Instant,
     newer: f64,
     older: f64,
+    /// When packets were last read, and the least round trip of those and of the ones read before.
+    arrival: Instant,
+    latest: f64,
+    former: f64,
 }
 
 impl LeastRtt {
     pub fn new(since: Instant) -> LeastRtt {
-        LeastRtt { since, newer: f64::INFINITY, older: f64::INFINITY }
+        let none = f64::INFINITY;
+        LeastRtt { since, newer: none, older: none, arrival: since, latest: none, former: none }
     }
 
     pub fn note(&mut self, now: Instant, rtt: f64) {
         if now.duration_since(self.since) > RTT_MEMORY {
-            *self = LeastRtt { since: now, newer: rtt, older: self.newer };
+            (self.since, self.older, self.newer) = (now, self.newer, f64::INFINITY);
         }
-        self.newer = self.newer.min(rtt);
+        if now != self.arrival {
+            (self.arrival, self.former, self.latest) = (now, self.latest, rtt);
+        }
+        self.latest = self.latest.min(rtt);
+        self.newer = self.newer.min(self.latest.max(self.former));
     }
 
     pub fn seconds(&self) -> f64 {
