@@ -70,8 +70,7 @@ fn links_are_measured_and_filled_on_busy_hosts() {
 fn jitter_longer_than_a_chunk_does_not_make_a_link_look_slow() {
     let tree = case("cases/fork", "");
     for seed in 1..=3 {
-        let settings =
-            Settings { tasks: 700, jitter: Duration::from_millis(15), seed, ..Settings::default() };
+        let settings = Settings { tasks: 700, jitter: Duration::from_millis(7), seed, ..Settings::default() };
         let run = simulate(&tree, settings).unwrap();
         for (seen, node) in run.nodes.iter().zip(&tree.nodes).skip(1) {
             let share = seen.link.unwrap().bytes_per_s.unwrap() / node.bytes_per_s;

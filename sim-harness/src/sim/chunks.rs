@@ -14,6 +14,8 @@ pub struct Chunks {
     wire_due: Option<f64>,
     /// For each node: when the last chunk down, chunk up, pull and acknowledgement on its link arrive.
     last_arrivals: Vec<[f64; 4]>,
+    /// For each node: when its parent has read the chunks that wait for it.
+    read_at: Vec<f64>,
     /// For each node and direction: when a sender that loss has slowed is through with its chunks.
     slowed_until: Vec<[f64; 2]>,
     /// For each node: the packets of chunks that were lost and sent on its link.
@@ -29,6 +31,7 @@ pub struct Chunk {
 
 pub enum Step {
     Wire,
+    Read(Chunk),
     Pull(Chunk),
     Arrives(Direction, Chunk),
     Acknowledged(Chunk, Time),
@@ -60,6 +63,18 @@ fn run_wire(pool: &mut Pool<Chunks>) {
         pool.carrier.wire_due = Some(next);
         pool.schedule(next, Step::Wire);
     }
+}
+
+/// A parent reads all the chunks that wait for a child together, on another thread, after it has noted the time.
+fn read(pool: &mut Pool<Chunks>, chunk: Chunk) {
+    let node = chunk.over.node;
+    if pool.settings.jitter.is_zero() {
+        return transmit(pool, Direction::Down, chunk);
+    }
+    if pool.carrier.read_at[node] <= pool.now {
+        pool.carrier.read_at[node] = pool.jittered(pool.now);
+    }
+    pool.schedule(pool.carrier.read_at[node], Step::Read(chunk));
 }
 
 fn transmit(pool: &mut Pool<Chunks>, direction: Direction, chunk: Chunk) {
@@ -100,6 +115,7 @@ impl Carrier for Chunks {
             wire: Wire::new(&tree.nodes),
             wire_due: None,
             last_arrivals: vec![[0.0; 4]; tree.nodes.len()],
+            read_at: vec![0.0; tree.nodes.len()],
             slowed_until: vec![[0.0; 2]; tree.nodes.len()],
             packets: vec![(0, 0); tree.nodes.len()],
         }
@@ -111,7 +127,7 @@ impl Carrier for Chunks {
             let child = pool.children[node][lane.link.0 as usize];
             let chunk = Chunk { over: pool.connection(child), part, repair_s: 0.0 };
             match lane.direction {
-                Direction::Down => transmit(pool, Direction::Down, chunk),
+                Direction::Down => read(pool, chunk),
                 Direction::Up => {
                     let at = pool.now + pool.crossing_s(child);
                     schedule_in_order(pool, child, at, Step::Pull(chunk))
@@ -128,6 +144,7 @@ impl Carrier for Chunks {
                 run_wire(pool);
             }
             Step::Wire => {}
+            Step::Read(chunk) => transmit(pool, Direction::Down, chunk),
             Step::Pull(chunk) => transmit(pool, Direction::Up, chunk),
             Step::Arrives(direction, chunk) => {
                 let Some((parent, _)) = pool.parent_end(chunk.over) else { return };

@@ -43,6 +43,7 @@ pub(super) struct RateEstimator {
     /// Of the odd batches in a row, the one nearest to `settled`.
     odd: f64,
     odd_count: usize,
+    was_odd_alone: bool,
     /// Batches since the last that was clearly faster than the rate.
     level_batches: u8,
     /// The part of `settled` that more than single overlapped batches speak for.
@@ -155,10 +156,13 @@ impl RateEstimator {
             self.add_odd(rate, nearest, alone);
             return false;
         }
-        self.settled = Some(rate + (nearest - rate) * BLEND);
+        // On a shared uplink no overlapped batch raises the rate, so noise alone would wear it down.
+        if alone || nearest > rate {
+            self.settled = Some(rate + (nearest - rate) * BLEND);
+        }
         self.trusted |= alone;
-        // Overlap can hide a slower rate, but not a faster one.
-        if alone || self.odd > rate {
+        // Overlap can hide a slower rate that was seen alone, but not a faster one.
+        if alone || self.odd > rate || !self.was_odd_alone {
             self.odd_count = 0;
         }
         alone
@@ -171,8 +175,9 @@ impl RateEstimator {
         }
         let is_fast = sample > rate;
         if self.odd_count == 0 || is_fast != (self.odd > rate) {
-            (self.odd, self.odd_count) = (sample, 0);
+            (self.odd, self.odd_count, self.was_odd_alone) = (sample, 0, false);
         }
+        self.was_odd_alone |= alone;
         self.odd = if is_fast { self.odd.min(sample) } else { self.odd.max(sample) };
         self.odd_count += 1;
         if self.odd_count == if is_fast { FAST_BATCHES } else { SLOW_BATCHES } {
@@ -207,5 +212,27 @@ mod tests {
     fn overlap_lowers_the_rate_only_by_what_sharing_cannot_explain() {
         assert_eq!(after(&[(100, 1), (100, 1), (50, 2), (50, 2), (50, 2), (50, 2), (50, 2)]), Some(100.0));
         assert_eq!(after(&[(100, 1), (100, 1), (5, 2), (5, 2), (5, 2), (5, 2), (5, 2)]), Some(10.0));
+    }
+
+    #[test]
+    fn noise_on_a_shared_uplink_does_not_wear_the_rate_down() {
+        let noisy = [(45, 2), (55, 2), (30, 2), (70, 2)].repeat(20);
+        assert_eq!(after(&[&[(100, 1), (100, 1)], &noisy[..]].concat()), Some(100.0));
+    }
+
+    #[test]
+    fn chunks_for_which_the_uplink_had_room_lower_a_rate_that_is_a_little_too_high() {
+        for (bytes, expected) in [(800_000, 800_000.0), (500_000, 1_000_000.0)] {
+            let mut estimator = RateEstimator::default();
+            estimator.set(1e6);
+            (0..30).for_each(|_| estimator.add_unhindered(bytes, 1.0));
+            assert!((estimator.rate().unwrap() / expected - 1.0).abs() < 0.01, "{estimator:?}");
+        }
+    }
+
+    #[test]
+    fn slow_probes_add_up_across_the_overlapped_batches_between_them() {
+        let probed = [(60, 1), (60, 2)].repeat(SLOW_BATCHES);
+        assert_eq!(after(&[&[(100, 1), (100, 1)], &probed[..]].concat()), Some(60.0));
     }
 }

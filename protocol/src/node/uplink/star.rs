@@ -320,6 +320,8 @@ fn slow_links_that_are_never_alone_do_not_stay_rated_too_high() {
             star.run(4 * seed + round);
         }
         let shares = star.measured_shares();
-        assert!(shares.iter().all(|share| (0.85..1.2).contains(share)), "{shares:?} with seed {seed}");
+        // The fastest link is the one that is sometimes alone, and then only for a burst.
+        assert!((0.85..1.4).contains(&shares[0]), "{shares:?} with seed {seed}");
+        assert!(shares[1..].iter().all(|share| (0.85..1.1).contains(share)), "{shares:?} with seed {seed}");
     }
 }

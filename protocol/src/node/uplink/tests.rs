@@ -124,3 +124,48 @@ fn a_child_that_is_short_of_processor_time_keeps_its_link_full() {
     // The rate is found anew once a pause, so longer ones take longer to get there.
     assert!(rate_to_a_busy_child(200) > 2e6);
 }
+
+/// The measured rate over the real one, after `seconds` of transfers of 25 kB over a link of 5 MB/s. One is begun every
+/// `every_s`, and `read_s` tells from its number how long its sender takes to get to it.
+fn measured_share(direction: Direction, seconds: f64, every_s: f64, read_s: impl Fn(u64) -> f64) -> f64 {
+    const BYTES_PER_S: f64 = 5e6;
+    const TICK_S: f64 = 0.0002;
+    let lane = Lane { link: LinkId(0), direction };
+    let mut uplink = UplinkScheduler::new(Tuning::default());
+    uplink.add_link(Time::ZERO, lane.link, Duration::ZERO);
+    let (mut flight, mut link_free) = (std::collections::VecDeque::new(), 0.0f64);
+    let (mut begun, mut left) = (0, 0);
+    for now in (0..(seconds / TICK_S) as u32).map(|tick| f64::from(tick) * TICK_S) {
+        let time = Time::from_secs_f64(now);
+        while let Some((_, bytes)) = flight.pop_front_if(|(through, _)| *through <= now) {
+            uplink.confirmed(time, lane, bytes, time);
+        }
+        if left == 0 && now >= begun as f64 * every_s {
+            link_free = link_free.max(now + read_s(begun));
+            (begun, left) = (begun + 1, 25_000);
+        }
+        uplink.set_wanted(lane, left > 0);
+        uplink.choose(time);
+        while let bytes @ 1.. = uplink.allowance(time, lane).min(left) {
+            left -= bytes;
+            link_free = link_free.max(now) + bytes as f64 / BYTES_PER_S;
+            flight.push_back((link_free, bytes));
+            uplink.sent(time, lane, bytes, left == 0);
+        }
+    }
+    uplink.estimate(lane.link).bytes_per_s.unwrap() / BYTES_PER_S
+}
+
+#[test]
+fn a_sender_that_is_slow_to_start_each_transfer_does_not_make_its_link_look_slow() {
+    for direction in [Direction::Down, Direction::Up] {
+        let share = measured_share(direction, 10.0, 0.05, |number| (number * 37 % 101) as f64 * 1e-4);
+        assert!((0.9..1.1).contains(&share), "{share} {direction:?}");
+    }
+}
+
+#[test]
+fn a_link_whose_first_chunk_was_very_late_is_soon_measured_right() {
+    let share = measured_share(Direction::Down, 0.5, 0.0, |number| if number == 0 { 0.1 } else { 0.0 });
+    assert!((0.9..1.1).contains(&share), "{share}");
+}

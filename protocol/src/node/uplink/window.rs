@@ -32,6 +32,8 @@ const PACING_GAIN: f64 = 1.25;
 const SEARCH_GAIN: f64 = 2.0;
 const WINDOW_GAIN: f64 = 1.5;
 const JITTER_S_MAX: f64 = 0.025;
+/// Up to this many times the usual jitter, a chunk that is late on an idle link is put down to the hosts.
+const JITTERS_EXCUSED: f64 = 2.0;
 /// Two hosts' clocks part by less than this share.
 const CLOCK_DRIFT: f64 = 1e-3;
 const BATCH_S: f64 = 0.02;
@@ -97,6 +99,8 @@ pub(super) struct Window {
     pause: f64,
     /// By how much the last chunk was late.
     lateness: f64,
+    /// When the last chunk that was not in a bunch was confirmed. One sent after that has not waited with it.
+    bunch_began: f64,
     batch_began: f64,
     flight: VecDeque<Chunk>,
     flight_bytes: u64,
@@ -110,7 +114,11 @@ impl Window {
     }
 
     pub fn latency(&self) -> f64 {
-        self.least_rtt + self.jitter.max(3.0 * self.return_jitter) + self.repair_s()
+        self.least_rtt + self.jitter_s() + self.repair_s()
+    }
+
+    fn jitter_s(&self) -> f64 {
+        self.jitter.max(3.0 * self.return_jitter)
     }
 
     fn repair_s(&self) -> f64 {
@@ -262,7 +270,10 @@ impl Window {
 
     fn measure(&mut self, now: f64, chunk: Chunk, gap: f64, took: f64) {
         let expected = chunk.bytes as f64 / self.rate();
-        let is_bunched = gap < expected * BUNCHED;
+        let is_bunched = gap < expected * BUNCHED && chunk.sent <= self.bunch_began;
+        if !is_bunched {
+            self.bunch_began = now;
+        }
         self.pause *= (-gap / PAUSE_MEMORY_S.max(PAUSE_MEMORY_RTTS * self.least_rtt)).exp();
         if self.lateness > PAUSE_S_MIN && is_bunched {
             self.pause = self.pause.max((self.lateness + expected).min(PAUSE_S_MAX));
@@ -289,6 +300,15 @@ impl Window {
         late
     }
 
+    /// The link's time for a chunk that found it idle. The way out can have far more jitter than the way back, as the
+    /// sender first reads the chunk. Chunks right behind it do not add that, so it is left to them to lower the rate.
+    fn time_of_first(&self, chunk: Chunk, since_sent: f64) -> f64 {
+        let is_followed = 2 * self.flight_bytes >= chunk.bytes
+            && self.flight.front().is_some_and(|next| next.sent <= chunk.through);
+        let excused = if is_followed && chunk.overlap == 1 { JITTERS_EXCUSED * self.jitter_s() } else { 0.0 };
+        since_sent.min(chunk.bytes as f64 / self.rate()).max(since_sent - excused)
+    }
+
     /// Returns the size of the oldest chunk, which is the one confirmed.
     pub fn confirm(&mut self, now: f64, arrived: Time, overlap: u32, has_room: bool) -> Option<u64> {
         let mut chunk = self.flight.pop_front()?;
@@ -300,10 +320,11 @@ impl Window {
         // The link worked on it since it was sent or since the one before arrived, whichever is later.
         let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
         let late_return = self.note_return(now - arrived.as_secs_f64(), gap);
-        // The way out has about the jitter of the way back. Counted as the link's time, it would lower the rate until
+        // The way out has at least the jitter of the way back. Counted as the link's time, it would lower the rate until
         // the chunks are paced so far apart that they time nothing else.
         let since_sent = round_trip - self.least_rtt - late_return - self.return_jitter;
-        let took = gap.min(since_sent).max(chunk.bytes as f64 * 1e-10);
+        let took = if since_sent < gap { self.time_of_first(chunk, since_sent) } else { gap };
+        let took = took.max(chunk.bytes as f64 * 1e-10);
         self.measure(now, chunk, gap, took);
         if has_room && chunk.overlap > 1 {
             self.estimator.add_unhindered(chunk.bytes, took);
