@@ -69,7 +69,7 @@ fn links_are_measured_and_filled_on_busy_hosts() {
 #[test]
 fn jitter_longer_than_a_chunk_does_not_make_a_link_look_slow() {
     let tree = case("cases/fork", "");
-    for seed in 1..=3 {
+    for seed in 1..=14 {
         let settings = Settings { tasks: 700, jitter: Duration::from_millis(7), seed, ..Settings::default() };
         let run = simulate(&tree, settings).unwrap();
         for (seen, node) in run.nodes.iter().zip(&tree.nodes).skip(1) {

@@ -7,6 +7,7 @@
 //! [`UplinkScheduler::allowance`] grants to each chosen lane.
 
 mod choice;
+mod jitter;
 mod lane;
 mod links;
 mod loss;

@@ -114,11 +114,12 @@ impl RateEstimator {
     }
 
     /// Ends the batch for that `overlap` if it has lasted `batch_s`, and then says whether it bore the rate out.
-    pub fn end_batch(&mut self, overlap: u32, batch_s: f64) -> Option<bool> {
+    pub fn end_batch(&mut self, overlap: u32, batch_s: f64, may_trust: bool) -> Option<bool> {
         let alone = overlap <= 1;
         let batch = if alone { &mut self.alone } else { &mut self.overlapped };
         let batch = (batch.own_seconds >= batch_s).then(|| std::mem::take(batch))?;
         let is_borne_out = self.judge(batch, alone);
+        self.trusted |= is_borne_out && may_trust;
         let rate = self.settled?;
         self.firm = if is_borne_out { rate } else { self.firm.min(rate) };
         if !alone {
@@ -160,7 +161,6 @@ impl RateEstimator {
         if alone || nearest > rate {
             self.settled = Some(rate + (nearest - rate) * BLEND);
         }
-        self.trusted |= alone;
         // Overlap can hide a slower rate that was seen alone, but not a faster one.
         if alone || self.odd > rate || !self.was_odd_alone {
             self.odd_count = 0;
@@ -196,7 +196,7 @@ mod tests {
         let mut estimator = RateEstimator::default();
         for &(bytes, overlap) in batches {
             estimator.add(bytes, 1.0, overlap);
-            estimator.end_batch(overlap, 0.1);
+            estimator.end_batch(overlap, 0.1, true);
         }
         estimator.rate()
     }

@@ -285,6 +285,22 @@ fn a_parent_that_waits_for_a_core_still_fills_its_links() {
     assert!(took < 3.0, "{took} s");
 }
 
+/// The first link is the fastest. It is alone only for little more than a burst, so single runs can rate it higher.
+fn assert_rated_right(job: &Job, seeds: u8, rounds: u8) {
+    let mut mean_of_first = 0.0;
+    for seed in 0..seeds {
+        let mut star = Star::new(job);
+        for round in 0..rounds {
+            star.run(rounds * seed + round);
+        }
+        let shares = star.measured_shares();
+        assert!((0.85..1.35).contains(&shares[0]), "{shares:?} with seed {seed}");
+        assert!(shares[1..].iter().all(|share| (0.85..1.1).contains(share)), "{shares:?} with seed {seed}");
+        mean_of_first += shares[0] / f64::from(seeds);
+    }
+    assert!(mean_of_first < 1.2, "{mean_of_first}");
+}
+
 #[test]
 fn bursts_of_token_buckets_do_not_lift_the_measured_rates() {
     let links_mbit_s = &[20.0, 6.0, 2.0];
@@ -296,12 +312,7 @@ fn bursts_of_token_buckets_do_not_lift_the_measured_rates() {
         links_mbit_s,
         busy_s: 0.003,
     };
-    for seed in 0..20 {
-        let mut star = Star::new(&job);
-        star.run(seed);
-        let shares = star.measured_shares();
-        assert!(shares.iter().all(|share| (0.85..1.2).contains(share)), "{shares:?} with seed {seed}");
-    }
+    assert_rated_right(&job, 20, 1);
 }
 
 #[test]
@@ -314,14 +325,5 @@ fn slow_links_that_are_never_alone_do_not_stay_rated_too_high() {
         links_mbit_s: &[30.0, 10.0, 4.0],
         busy_s: 0.005,
     };
-    for seed in 0..12 {
-        let mut star = Star::new(&job);
-        for round in 0..4 {
-            star.run(4 * seed + round);
-        }
-        let shares = star.measured_shares();
-        // The fastest link is the one that is sometimes alone, and then only for a burst.
-        assert!((0.85..1.4).contains(&shares[0]), "{shares:?} with seed {seed}");
-        assert!(shares[1..].iter().all(|share| (0.85..1.1).contains(share)), "{shares:?} with seed {seed}");
-    }
+    assert_rated_right(&job, 12, 4);
 }

@@ -2,6 +2,7 @@
 //!
 //! Times are seconds on the parent's clock.
 
+use super::jitter::Jitter;
 use super::loss::repair_s;
 use super::rate::RateEstimator;
 use crate::Time;
@@ -31,11 +32,8 @@ const PACING_GAIN: f64 = 1.25;
 /// Chunks that come in bunches show only the rate that they were sent at, so a higher one takes longer steps.
 const SEARCH_GAIN: f64 = 2.0;
 const WINDOW_GAIN: f64 = 1.5;
-const JITTER_S_MAX: f64 = 0.025;
 /// Up to this many times the usual jitter, a chunk that is late on an idle link is put down to the hosts.
 const JITTERS_EXCUSED: f64 = 2.0;
-/// Two hosts' clocks part by less than this share.
-const CLOCK_DRIFT: f64 = 1e-3;
 const BATCH_S: f64 = 0.02;
 /// A batch ends up to one repair early or late, so it has to span several.
 const REPAIRS_IN_BATCH: f64 = 3.0;
@@ -88,12 +86,7 @@ pub(super) struct Window {
     pub probed: f64,
     pub least_rtt: f64,
     pub loss: f64,
-    /// What a confirmation usually takes beyond the least round trip: busy hosts, radio links.
-    jitter: f64,
-    /// The least of our clock at a confirmation less the receiver's at the arrival, and the mean excess. This
-    /// shows jitter even while other lanes share the uplink.
-    least_return: Option<f64>,
-    return_jitter: f64,
+    jitter: Jitter,
     /// How long the receiver has lately stopped taking chunks that had reached it, as when its cores are all busy.
     /// A window that does not cover this is measured as a slower link, which shrinks the window again.
     pause: f64,
@@ -114,11 +107,7 @@ impl Window {
     }
 
     pub fn latency(&self) -> f64 {
-        self.least_rtt + self.jitter_s() + self.repair_s()
-    }
-
-    fn jitter_s(&self) -> f64 {
-        self.jitter.max(3.0 * self.return_jitter)
+        self.least_rtt + self.jitter.usual_s() + self.repair_s()
     }
 
     fn repair_s(&self) -> f64 {
@@ -261,7 +250,8 @@ impl Window {
     }
 
     fn end_batch(&mut self, now: f64, overlap: u32) {
-        let Some(is_borne_out) = self.estimator.end_batch(overlap, self.batch_s(now)) else { return };
+        let (batch_s, may_trust) = (self.batch_s(now), self.jitter.is_known());
+        let Some(is_borne_out) = self.estimator.end_batch(overlap, batch_s, may_trust) else { return };
         self.batch_began = now;
         if is_borne_out {
             self.checked = Some(now);
@@ -290,22 +280,13 @@ impl Window {
         }
     }
 
-    /// Returns how much longer than the quickest one a confirmation took to come back, as far as that can be jitter.
-    /// More is a receiver that holds them back because its disk is behind, and that does limit the lane.
-    fn note_return(&mut self, back: f64, gap: f64) -> f64 {
-        let least = self.least_return.map_or(back, |least| back.min(least + gap * CLOCK_DRIFT));
-        self.least_return = Some(least);
-        let late = (back - least).min(JITTER_S_MAX);
-        self.return_jitter += (late - self.return_jitter) * 0.05;
-        late
-    }
-
     /// The link's time for a chunk that found it idle. The way out can have far more jitter than the way back, as the
     /// sender first reads the chunk. Chunks right behind it do not add that, so it is left to them to lower the rate.
     fn time_of_first(&self, chunk: Chunk, since_sent: f64) -> f64 {
         let is_followed = 2 * self.flight_bytes >= chunk.bytes
             && self.flight.front().is_some_and(|next| next.sent <= chunk.through);
-        let excused = if is_followed && chunk.overlap == 1 { JITTERS_EXCUSED * self.jitter_s() } else { 0.0 };
+        let excused =
+            if is_followed && chunk.overlap == 1 { JITTERS_EXCUSED * self.jitter.usual_s() } else { 0.0 };
         since_sent.min(chunk.bytes as f64 / self.rate()).max(since_sent - excused)
     }
 
@@ -319,23 +300,19 @@ impl Window {
         self.least_rtt = self.least_rtt.min(round_trip);
         // The link worked on it since it was sent or since the one before arrived, whichever is later.
         let gap = self.last_arrival.replace(arrived).map_or(f64::MAX, |last| (arrived - last).as_secs_f64());
-        let late_return = self.note_return(now - arrived.as_secs_f64(), gap);
-        // The way out has at least the jitter of the way back. Counted as the link's time, it would lower the rate until
-        // the chunks are paced so far apart that they time nothing else.
-        let since_sent = round_trip - self.least_rtt - late_return - self.return_jitter;
+        // Counted as the link's time, jitter would lower the rate until the chunks are paced so far apart that they
+        // time nothing else.
+        let since_sent =
+            round_trip - self.least_rtt - self.jitter.note_return(now - arrived.as_secs_f64(), gap);
         let took = if since_sent < gap { self.time_of_first(chunk, since_sent) } else { gap };
         let took = took.max(chunk.bytes as f64 * 1e-10);
         self.measure(now, chunk, gap, took);
         if has_room && chunk.overlap > 1 {
             self.estimator.add_unhindered(chunk.bytes, took);
         }
-        if chunk.leads {
-            let extra = round_trip - self.least_rtt - chunk.bytes as f64 / self.rate();
-            let extra = extra.clamp(0.0, 2.0 * JITTER_S_MAX);
-            // With overlap the delay may be the other lanes' doing.
-            if chunk.overlap == 1 {
-                self.jitter += (extra - self.jitter) * if extra > self.jitter { 0.3 } else { 0.05 };
-            }
+        // With overlap the delay may be the other lanes' doing.
+        if chunk.leads && chunk.overlap == 1 {
+            self.jitter.note_round_trip(round_trip - self.least_rtt - chunk.bytes as f64 / self.rate());
         }
         let (seconds_per_byte, rate) = (self.expected_s(1), self.rate());
         let (mut free, mut through) = (now - self.latency(), now - self.latency());
