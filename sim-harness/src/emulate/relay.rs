@@ -125,9 +125,7 @@ impl Carrier {
                     Err(TryRecvError::Disconnected) => return Ok(self.punctuality),
                 }
             }
-            let now = self.now();
-            self.deliver(now);
-            ready.into_iter().for_each(|socket| self.receive(now, socket, &mut buffer));
+            ready.into_iter().for_each(|socket| self.receive(socket, &mut buffer));
             // A small packet on a link without delay is through by now.
             self.deliver(self.now());
         }
@@ -137,10 +135,13 @@ impl Carrier {
         self.listens[self.wire.node(node).parent?]
     }
 
-    fn receive(&mut self, now: f64, socket: usize, buffer: &mut [u8]) {
+    fn receive(&mut self, socket: usize, buffer: &mut [u8]) {
         let node = self.ends[socket].0;
         for _ in 0..READS_MAX {
             let Ok((size, from)) = self.sockets[socket].recv_from(buffer) else { return };
+            // With a time from before the read, a pause of this thread would shorten the link's delay.
+            let now = self.now();
+            self.deliver(now);
             let direction =
                 if Some(from) == self.parent_address(node) { Direction::Down } else { Direction::Up };
             if direction == Direction::Up {
