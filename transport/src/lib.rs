@@ -22,8 +22,6 @@ pub use authority::Authority;
 #[doc(hidden)]
 pub use buffer::Buffer;
 pub use dial::{dial, dial_speaking};
-#[doc(hidden)]
-pub use endpoint::least_rtt;
 pub use endpoint::{LinkSettings, udp_socket};
 pub use error::NetError;
 pub use frame::{BYTES_MAX, FrameReader, FrameWriter, split_frame};

@@ -238,9 +238,7 @@ impl Hub {
         if child.observes_at <= now {
             child.observes_at = now + OBSERVE_EVERY;
             let path = child.wire.connection.stats().path;
-            if let Some(rtt) = net::least_rtt(child.wire.connection.congestion_state()) {
-                self.machine.uplink_mut().observe_rtt(link, rtt);
-            }
+            self.machine.uplink_mut().observe_rtt(link, path.min_rtt);
             self.machine.uplink_mut().observe_loss(link, path.lost_packets, path.sent_packets);
         }
         match heard {

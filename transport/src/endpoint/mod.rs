@@ -4,7 +4,6 @@ mod congestion;
 mod route;
 mod settings;
 
-pub use congestion::least_rtt;
 pub use settings::LinkSettings;
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr, UdpSocket};

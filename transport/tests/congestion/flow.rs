@@ -51,15 +51,12 @@ impl Flow {
     }
 
     fn pace(&mut self, now: Time, direction: Direction) {
-        let Some(connection) = self.ends[PARENT].connection() else { return };
-        let path = connection.stats().path;
+        let Some(path) = self.ends[PARENT].connection().map(|it| it.stats().path) else { return };
         let (lane, is_down) = (Lane { link: LINK, direction }, direction == Direction::Down);
         if self.uplink.ranked().is_empty() {
             self.uplink.add_link(now, LINK, path.min_rtt);
         }
-        if let Some(rtt) = sapwood_transport::least_rtt(connection.congestion_state().clone_box()) {
-            self.uplink.observe_rtt(LINK, rtt);
-        }
+        self.uplink.observe_rtt(LINK, path.min_rtt);
         self.uplink.observe_loss(LINK, path.lost_packets, path.sent_packets);
         while let Some(frame) = self.next_frame(PARENT) {
             self.write(CHILD, now, frame.chunk_bytes, !is_down);
@@ -89,10 +86,6 @@ impl Flow {
     pub fn loss(&self) -> f64 {
         let path = self.ends[PARENT].connection().unwrap().stats().path;
         path.lost_packets as f64 / path.sent_packets as f64
-    }
-
-    pub fn measured_rtt_ms(&self) -> f64 {
-        self.uplink.estimate(LINK).rtt.as_secs_f64() * 1e3
     }
 
     pub fn measured_bytes_per_s(&self) -> f64 {

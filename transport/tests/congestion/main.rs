@@ -64,8 +64,6 @@ fn a_host_that_loses_its_core_as_it_reads_does_not_take_the_path_for_a_queue() {
         let mut network = started(Shape { loss: 0.01, ..FAR }, load, 5.0);
         network.preempt(0.04);
         assert_fills(&mut network, 6.0, 0.85);
-        let rtt_ms = network.flows[0].measured_rtt_ms();
-        assert!((150.0..155.0).contains(&rtt_ms), "{rtt_ms}, {load:?}");
     }
 }
 

@@ -169,11 +169,12 @@ impl RateEstimator {
     }
 
     fn add_odd(&mut self, rate: f64, sample: f64, alone: bool) {
-        if !self.trusted {
-            self.settled = Some(sample);
+        let is_fast = sample > rate;
+        // What one overlapped batch takes from a rate that has any support, the next ones may not give back.
+        if !self.trusted && (alone || is_fast || self.firm == 0.0) {
+            (self.settled, self.odd_count) = (Some(sample), 0);
             return;
         }
-        let is_fast = sample > rate;
         if self.odd_count == 0 || is_fast != (self.odd > rate) {
             (self.odd, self.odd_count, self.was_odd_alone) = (sample, 0, false);
         }
@@ -193,10 +194,14 @@ mod tests {
     use super::*;
 
     fn after(batches: &[(u64, u32)]) -> Option<f64> {
+        rate_after(batches, true)
+    }
+
+    fn rate_after(batches: &[(u64, u32)], may_trust: bool) -> Option<f64> {
         let mut estimator = RateEstimator::default();
         for &(bytes, overlap) in batches {
             estimator.add(bytes, 1.0, overlap);
-            estimator.end_batch(overlap, 0.1, true);
+            estimator.end_batch(overlap, 0.1, may_trust);
         }
         estimator.rate()
     }
@@ -217,7 +222,9 @@ mod tests {
     #[test]
     fn noise_on_a_shared_uplink_does_not_wear_the_rate_down() {
         let noisy = [(45, 2), (55, 2), (30, 2), (70, 2)].repeat(20);
-        assert_eq!(after(&[&[(100, 1), (100, 1)], &noisy[..]].concat()), Some(100.0));
+        for may_trust in [true, false] {
+            assert_eq!(rate_after(&[&[(100, 1), (100, 1)], &noisy[..]].concat(), may_trust), Some(100.0));
+        }
     }
 
     #[test]

@@ -11,7 +11,7 @@ pub use spare::LOSS_MAX;
 
 use std::any::Any;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use quinn::congestion::{Controller, ControllerFactory, CubicConfig};
 use quinn_proto::RttEstimator;
@@ -35,12 +35,6 @@ impl ControllerFactory for Factory {
             round: Round::new(now),
         })
     }
-}
-
-/// The shortest round trip that a connection's controller has lately seen. Unlike quinn's own, it is never too short.
-pub fn least_rtt(controller: Box<dyn Controller>) -> Option<Duration> {
-    let windows = controller.into_any().downcast::<Windows>().ok()?;
-    Duration::try_from_secs_f64(windows.least_rtt.seconds()).ok()
 }
 
 struct Windows {
